@@ -1,0 +1,1 @@
+"""The proxy, its policy, its log and its commands."""

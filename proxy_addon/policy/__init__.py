@@ -1,0 +1,1 @@
+"""Config, profiles, site lists, schedules and SafeSearch: pure decisions, no network."""

@@ -1,0 +1,1 @@
+"""The block log, grants and unblock requests."""

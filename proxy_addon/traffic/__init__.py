@@ -1,0 +1,1 @@
+"""The mitmproxy addon. Nothing else imports mitmproxy."""

@@ -1,0 +1,1 @@
+"""List subscriptions and model downloads."""

@@ -1,0 +1,1 @@
+"""Weighted phrase files, one per language."""
