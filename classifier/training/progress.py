@@ -1,0 +1,12 @@
+"""How long jobs report progress, without knowing what draws the bar."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+
+class Track(Protocol):
+    def __call__[Item](self, items: Sequence[Item], description: str, /) -> Iterable[Item]: ...
+
+
+def untracked[Item](items: Sequence[Item], description: str, /) -> Iterable[Item]:
+    return items
