@@ -1,0 +1,15 @@
+"""Writing text from the web, or from a user's files, to a terminal."""
+
+import re
+import sys
+
+# Control characters move the cursor or retitle the window; direction marks reorder what is shown.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def complain(message: str) -> None:
+    print(f"figleaf: {plain(message)}", file=sys.stderr, flush=True)
