@@ -1,0 +1,128 @@
+"""Keeping secrets out of the log, in a way that still lets a logged page be recognised.
+
+A value that is secret by its name becomes `***`, which stands for any value: sessions change between
+visits, and a fingerprint of a password could be guessed. A value that only looks like a secret may
+well be what identifies the page, so it becomes `***` and a fingerprint, which stands for itself alone.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from urllib.parse import unquote, unquote_plus
+
+MASK = "***"
+MAX_URL = 2000
+MAX_VALUE = 300
+CUT = "…"
+
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|passphrase|passcode|credential|signature|session|sess_?id|api_?key|access_?key"
+    r"|authoriz|csrf|xsrf|cookie|saml|e_?mail"
+    r"|(?:^|_)(?:key|pass|pwd?|pin|auth|oauth|authkey|sid|sess|sig|jwt|otp|code|ticket|nonce|hmac|bearer)\d*(?:_|$)"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+# A long run of letters and digits, a UUID, a JSON Web Token or an e-mail address.
+_SECRET_LOOK = re.compile(
+    r"(?<![a-z\d])(?=[a-z]*\d)[a-z\d]{16}|[a-z]{32}|[\da-f]{8}(?:-[\da-f]{4}){3}|eyJ[\w-]{8}|\w@[\w-]+\.\w",
+    re.IGNORECASE | re.ASCII,
+)
+_CREDENTIALS = re.compile(r"(?<=//)[^/?#\s]*@")
+_NESTED_NAME = re.compile(r"(?<![\w.-])([\w.-]+)[\"']?[=:]")
+_PATH_PARAMETER = re.compile(r";([\w.-]+)=[^;/]*")
+_URL_IN_TEXT = re.compile(r"(?:\b[a-z]{2,12}://|(?<![^\s'\"(])/)[^\s'\"<>]+", re.IGNORECASE)
+_PAIR_IN_TEXT = re.compile(r"(?<![\w.-])([\w.-]+)=([^\s&;'\"]+)")
+_HEADER_IN_TEXT = re.compile(r"(cookie|authorization)\\?['\"]?\s*[:,=].*", re.IGNORECASE | re.DOTALL)
+
+
+def fingerprint(text: str, length: int = 8) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
+
+
+def page_reference(url: str) -> str:
+    """Names a page without repeating its address, which may hold the words that got it blocked."""
+    return fingerprint(mask_url(url), 16)
+
+
+def mask_url(url: str) -> str:
+    """`url` without credentials, fragment and secret values, and at most MAX_URL long."""
+    address, mark, query = url.partition("#")[0].partition("?")
+    address = _mask_path(_CREDENTIALS.sub("", address, count=1))
+    masked = address + mark + "&".join(map(_mask_parameter, query.split("&")))
+    if len(masked) > MAX_URL:
+        masked = address + mark + (query and _stand_in(query))
+    return masked if len(masked) <= MAX_URL else masked[: MAX_URL - 1] + CUT
+
+
+def text_masker(*urls: str) -> Callable[[str], str]:
+    """A function that masks free text, such as an error message, which may quote parts of `urls`."""
+    secrets = sorted({secret for url in urls for secret in _secrets_in(url)}, key=len, reverse=True)
+
+    def mask(text: str) -> str:
+        text = _HEADER_IN_TEXT.sub(rf"\1: {MASK}", text)
+        text = _URL_IN_TEXT.sub(lambda found: mask_url(found[0]), text)
+        text = _PAIR_IN_TEXT.sub(lambda pair: f"{pair[1]}={MASK}" if _is_secret(pair[1]) else pair[0], text)
+        for secret in secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+    return mask
+
+
+def matches(granted: str, asked: str) -> bool:
+    """Whether `asked` is the page that was logged as `granted`. Both are a path with its query."""
+    granted_path, _, granted_query = granted.partition("?")
+    asked_path, _, asked_query = asked.partition("?")
+    if unquote(granted_path) != unquote(_mask_path(asked_path)):
+        return False
+    if unquote(granted_query) == _stand_in(asked_query):
+        return True
+    expected, found = _parameters(granted_query), _parameters(asked_query)
+    return len(expected) == len(found) and all(
+        name == other_name and unquote_plus(value) in (MASK, unquote_plus(other), _stand_in(other))
+        for (name, value), (other_name, other) in zip(expected, found, strict=True)
+    )
+
+
+def _parameters(query: str) -> list[tuple[str, str]]:
+    pairs = (_split(parameter) for parameter in query.split("&") if parameter)
+    return sorted(((unquote_plus(name), value) for name, value in pairs), key=lambda pair: pair[0])
+
+
+def _split(parameter: str) -> tuple[str, str]:
+    """The name with its equals sign, and the value. A bare token, padded or not, is all value."""
+    name, equals, value = parameter.partition("=")
+    return (name + equals, value) if value.strip("=") else ("", parameter)
+
+
+def _is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(_WORD_BREAK.sub("_", unquote_plus(name)).lower()))
+
+
+def _stand_in(value: str) -> str:
+    return MASK + fingerprint(unquote_plus(value).lower())
+
+
+def _mask_path(path: str) -> str:
+    return _PATH_PARAMETER.sub(lambda pair: f";{pair[1]}={MASK}" if _is_secret(pair[1]) else pair[0], path)
+
+
+def _mask_parameter(parameter: str) -> str:
+    name, value = _split(parameter)
+    if not value or value.startswith(MASK):
+        return parameter
+    if _is_secret(name):
+        return name + MASK
+    decoded = unquote(unquote(value))  # twice, for an address inside an address
+    hides_secret = _CREDENTIALS.search(decoded) or any(map(_is_secret, _NESTED_NAME.findall(decoded)))
+    if hides_secret or len(value) > MAX_VALUE or _SECRET_LOOK.search(decoded):
+        return name + _stand_in(value)
+    return parameter
+
+
+def _secrets_in(url: str) -> set[str]:
+    parameters = url.partition("#")[0].partition("?")[2].split("&")
+    values = [_split(parameter)[1] for parameter in parameters if _mask_parameter(parameter) != parameter]
+    if credentials := _CREDENTIALS.search(url):
+        values.append(credentials[0][:-1].rpartition(":")[2])
+    # Replacing very short values would garble scores and ordinary words.
+    return {form for value in values for form in (value, unquote_plus(value)) if len(form) >= 4}
