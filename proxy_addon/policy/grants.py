@@ -1,0 +1,43 @@
+"""The administrator's grants, arranged for one profile's look-ups."""
+
+import math
+from collections.abc import Iterable
+
+from classifier.errors import FigleafError
+from proxy_addon.policy.sites import Rule, RuleTable, Site
+from proxy_addon.policy.target import normalise_host
+from proxy_addon.records import Grant
+
+
+class Grants:
+    def __init__(self, grants: Iterable[Grant], profile: str) -> None:
+        self._until: dict[tuple[str, str], float] = {}
+        rules = []
+        # For the very same site or page, the newest grant wins.
+        for grant in grants:
+            if grant.profile not in (None, profile):
+                continue
+            if grant.effect != "bypass" and (site := _site_of(grant)):
+                reason = f"{grant.effect}: {site} (console grant {grant.id})"
+                rules.append(Rule(site, grant.effect, reason, grant.id, grant.expires))
+            elif grant.effect != "block":
+                target = normalise_host(grant.target) if grant.scope == "client" else grant.target.lower()
+                until = math.inf if grant.expires is None else grant.expires
+                key = (f"{grant.effect} {grant.scope}", target)
+                self._until[key] = max(until, self._until.get(key, 0))
+        self.rules = RuleTable(rules)
+
+    def bypasses(self, address: str, now: float) -> bool:
+        return bool(self._until) and now < self._until.get(("bypass client", normalise_host(address)), 0)
+
+    def allows_picture(self, digest: str, now: float) -> bool:
+        return now < self._until.get(("allow picture", digest), 0)
+
+
+def _site_of(grant: Grant) -> Site | None:
+    if grant.scope == "site":
+        return Site(normalise_host(grant.target))
+    try:
+        return Site.page(grant.target) if grant.scope == "page" else None
+    except FigleafError:
+        return None  # no request can have that address

@@ -1,0 +1,73 @@
+"""A profile as it applies: its own settings laid over the top level's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from proxy_addon.policy.config import (
+    DEFAULT_PROFILE,
+    Config,
+    ListSource,
+    Mode,
+    PolicySettings,
+    ProfileSettings,
+    Video,
+    YouTube,
+)
+from proxy_addon.policy.detection import ImageSettings, TextSettings
+from proxy_addon.policy.schedule import Window
+from proxy_addon.policy.sites import Effect, Rule
+from proxy_addon.policy.values import Section
+
+_EFFECTS: tuple[Effect, ...] = ("block", "allow", "trust")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Profile:
+    name: str
+    images: ImageSettings
+    text: TextSettings
+    video: Video
+    safesearch: bool
+    youtube: YouTube
+    mode: Mode
+    login_required: bool
+    schedule: tuple[Window, ...]
+    lists: tuple[ListSource, ...]
+    rules: tuple[Rule, ...]
+
+
+def resolve_profiles(config: Config) -> dict[str, Profile]:
+    top_rules = tuple(_rules(config, config, rank=0))
+    levels = {DEFAULT_PROFILE: ProfileSettings.model_construct(), **config.profiles}
+    profiles = {}
+    for name, own in levels.items():
+        merged = _overlay(config, own)
+        profiles[name] = Profile(
+            name=name,
+            images=_overlay(config.images, own.images),
+            text=_overlay(config.text, own.text),
+            video=merged.video,
+            safesearch=merged.safesearch,
+            youtube=merged.youtube,
+            mode=merged.mode,
+            login_required=merged.login_required,
+            schedule=merged.schedule,
+            lists=tuple(dict.fromkeys(config.lists + own.lists)),
+            rules=(*top_rules, *_rules(config, own, rank=1)),
+        )
+    return profiles
+
+
+def place(config: Config, line: int) -> str:
+    return f"{config.file}, line {line}" if config.file and line else "the config"
+
+
+def _overlay[S: Section](base: S, own: Section) -> S:
+    given = own.model_fields_set & type(base).model_fields.keys()
+    return base.model_copy(update={key: getattr(own, key) for key in given})
+
+
+def _rules(config: Config, level: PolicySettings, rank: int) -> Iterator[Rule]:
+    for effect in _EFFECTS:
+        for site in getattr(level, effect):
+            yield Rule(site, effect, f"{effect}: {site} ({place(config, site.line)})", rank)

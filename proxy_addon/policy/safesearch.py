@@ -1,0 +1,179 @@
+"""Searches: what was typed, and turning on the engine's own filter whatever the user chose.
+
+Only the named fields change. The rest of the query, cookie and form keep their bytes.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from urllib.parse import parse_qsl, unquote_plus
+
+from proxy_addon.policy.profiles import Profile
+from proxy_addon.policy.target import normalise_host, normalise_path
+
+# google.de, google.co.uk, google.com.au and google.cat, but not google.example.org
+COUNTRY_ENDING = r"(?:com|cat|(?:com?\.)?[a-z]{2})"
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    path: str
+    cookie: str
+    headers: dict[str, str] = field(default_factory=dict)
+    connect_to: str | None = None
+    form: dict[str, str] = field(default_factory=dict)  # fields to force in a POSTed form
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    hosts: str  # a regular expression for the whole name
+    # Where the query is forced. Some engines keep mail, maps and sign-in on the same host.
+    paths: str = ""
+    query: Mapping[str, str] = field(default_factory=dict)
+    cookies: Mapping[str, str] = field(default_factory=dict)
+    cookie_fields: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # NAME=a=1&b=2
+    form: Mapping[str, str] = field(default_factory=dict)
+    connect_to: str | None = None
+    terms: tuple[str, ...] = ("q", "query")  # the fields that hold what was typed
+
+
+ENGINES = {
+    "Google": Engine(
+        rf"(?:(?:www|images|video|encrypted|ipv4|ipv6|cse)\.)?google\.{COUNTRY_ENDING}",
+        paths=r"/(?:$|(?:search|s|webhp|images|imghp|imgres|videohp|async|complete|custom|cse|m|xhtml)\b)",
+        query={"safe": "active"},
+        terms=("q", "as_q", "as_epq", "as_oq"),
+    ),
+    "Bing": Engine(
+        r"(?:.+\.)?bing\.com",
+        paths=r"/(?:$|(?:search|images|videos|news|shop|copilotsearch)\b)",
+        query={"adlt": "strict"},
+        cookie_fields={"SRCHHPGUSR": {"ADLT": "STRICT"}},
+    ),
+    "DuckDuckGo": Engine(
+        r"(?:(?:www|html|lite|start|noai|safe|links)\.)?duckduckgo\.com",
+        paths=r"/(?:$|(?:html|lite|[a-z]+\.js)$)",
+        query={"kp": "1", "p": "1"},
+        cookies={"p": "1"},
+        form={"kp": "1"},
+    ),
+    "Yahoo": Engine(
+        r"(?:.+\.)?search\.yahoo\.(?:com|co\.jp)",
+        paths=r"/(?:\w+/)?search",
+        query={"vm": "r"},
+        terms=("p", "q"),
+    ),
+    "Brave": Engine(
+        r"search\.brave\.com",
+        paths=r"/(?:search|images|videos|news|goggles|api)\b",
+        query={"safesearch": "strict"},
+        cookies={"safesearch": "strict"},
+    ),
+    "Qwant": Engine(
+        r"(?:(?:www|api|lite)\.)?qwant\.com", paths=r"/(?:$|v\d+/search)", query={"safesearch": "2"}
+    ),
+    "Mojeek": Engine(rf"(?:www\.)?mojeek\.{COUNTRY_ENDING}", paths=r"/search", query={"safe": "1"}),
+    "Startpage": Engine(
+        r"(?:.+\.)?startpage\.com",
+        paths=r"/(?:\w+/)?(?:d?search|metasearch)",
+        query={"qadf": "heavy"},
+        form={"qadf": "heavy"},
+    ),
+    "Ecosia": Engine(r"(?:www\.)?ecosia\.org", connect_to="strict-safe-search.ecosia.org"),
+    "Pixabay": Engine(r"(?:www\.)?pixabay\.com", connect_to="safesearch.pixabay.com"),
+}
+_YOUTUBE = re.compile(r"(?:.+\.)?youtube(?:-nocookie)?\.com|youtubei?\.googleapis\.com")
+_ENGINE_HOSTS = re.compile("|".join(f"(?P<{name}>{engine.hosts})" for name, engine in ENGINES.items()))
+
+_SUGGESTIONS = re.compile(r"suggest|complete|typeahead|/ac$")
+_SITE_SEARCH_PATH = re.compile(r"^/s?$|search|/(?:results|find|sch)\b")
+_SEARCH_IN_PATH = re.compile(r"(?:/\w+)?/search/([^/]+)")
+_UNMISTAKABLE_FIELDS = ("search", "search_query", "searchterm", "search_term")
+_SITE_SEARCH_FIELDS = (
+    *_UNMISTAKABLE_FIELDS,
+    "q",
+    "query",
+    "s",
+    "k",
+    "text",
+    "wd",
+    "keyword",
+    "keywords",
+    "_nkw",
+)
+
+
+@lru_cache(maxsize=4096)
+def service_at(host: str) -> str | None:
+    """The name of the search engine on a normalised host, or "YouTube"."""
+    if _YOUTUBE.fullmatch(host):
+        return "YouTube"
+    found = _ENGINE_HOSTS.fullmatch(host)
+    return found.lastgroup if found else None
+
+
+def enforce(profile: Profile, host: str, path: str, cookie: str) -> Rewrite | None:
+    """`path` (with its query) and `cookie` are as the client sent them. None: nothing to change."""
+    service = service_at(normalise_host(host))
+    if service == "YouTube":
+        restriction = {"YouTube-Restrict": profile.youtube.title()}
+        return None if profile.youtube == "off" else Rewrite(path, cookie, restriction)
+    if service is None or not profile.safesearch:
+        return None
+    engine = ENGINES[service]
+    base, _, query = path.partition("#")[0].partition("?")
+    is_search = bool(engine.paths and re.match(engine.paths, normalise_path(base)))
+    forced_path = f"{base}?{force_fields(query, engine.query)}" if is_search else path
+    forced_cookie = _force_cookies(cookie, engine)
+    if not is_search and forced_cookie == cookie and not engine.connect_to:
+        return None
+    return Rewrite(forced_path, forced_cookie, {}, engine.connect_to, dict(engine.form) if is_search else {})
+
+
+def force_fields(fields: str, forced: Mapping[str, str], separator: str = "&") -> str:
+    """Drops every spelling of the forced fields, since servers differ on which duplicate counts."""
+    names = {name.lower() for name in forced}
+    kept = [
+        pair
+        for pair in map(str.strip, fields.split(separator.strip()))
+        if pair and unquote_plus(pair.partition("=")[0]).strip().lower() not in names
+    ]
+    return separator.join(kept + [f"{name}={value}" for name, value in forced.items()])
+
+
+def _force_cookies(cookie: str, engine: Engine) -> str:
+    forced = dict(engine.cookies)
+    for name, fields in engine.cookie_fields.items():
+        found = re.search(rf"(?:^|;)\s*{name}=([^;]*)", cookie)
+        forced[name] = force_fields(found[1] if found else "", fields)
+    return force_fields(cookie, forced, "; ") if forced else cookie
+
+
+def search_query(host: str, path: str, form: bytes = b"") -> str | None:
+    """What the user searched for. Suggestions for a half-typed word are not searches."""
+    if not form and "=" not in path and "/search/" not in path.lower():
+        return None
+    base, _, query = path.partition("?")
+    base = normalise_path(base)
+    names = _search_fields(normalise_host(host), base)
+    fields = parse_qsl(f"{query}&{form.decode(errors='replace')}") if names else []
+    terms = [value for name, value in fields if name.lower() in names]
+    if not terms and (in_path := _SEARCH_IN_PATH.fullmatch(base)):
+        terms = [re.sub(r"[-+_]", " ", in_path[1])]
+    return " ".join(dict.fromkeys(terms)).strip() or None
+
+
+def searches_by_post(host: str, path: str) -> bool:
+    """Whether a form POSTed here is a search, to be read and to have `Rewrite.form` forced in it."""
+    engine = ENGINES.get(service_at(normalise_host(host)) or "")
+    return bool(engine and engine.form and re.match(engine.paths, normalise_path(path.partition("?")[0])))
+
+
+def _search_fields(host: str, path: str) -> tuple[str, ...]:
+    if _SUGGESTIONS.search(path):
+        return ()
+    engine = ENGINES.get(service_at(host) or "")
+    if engine and re.match(engine.paths, path):
+        return engine.terms
+    return _SITE_SEARCH_FIELDS if _SITE_SEARCH_PATH.search(path) else _UNMISTAKABLE_FIELDS

@@ -1,0 +1,157 @@
+"""Compiled site lists: sorted 64-bit hashes in a file that every worker maps and none copies.
+
+A file holds, in native byte order: the length of a JSON summary, that summary padded to eight
+bytes, the keys, the line number of each key, and where each bucket of keys starts. A key is the
+hash of a host, or of a host and path, with its kind in the two lowest bits.
+"""
+
+import json
+import mmap
+import re
+import sys
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from pathlib import Path
+
+from proxy_addon.paths import state_folder
+from proxy_addon.policy.config import ListSource
+from proxy_addon.policy.target import domains_of
+
+FORMAT = f"1-{sys.byteorder}"
+BLOCK, EXCEPTION, IMPORTANT, HAS_PATHS = range(4)
+MAX_PATH_LENGTH = 512
+
+_PATH_BOUNDARY = re.compile(r"[/.;?&]|$")
+_BLANK_HASH = blake2b(digest_size=8)
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One text file of a list. Lines are numbered on through all of a list's files."""
+
+    name: str  # inside the folder or archive; empty if the list is one file
+    category: str
+    lines_before: int
+    entries: int
+    unusable: int
+    examples: Sequence[str]  # the first few unusable lines
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    reason: str
+    category: str
+
+
+def key_of(name: str) -> int:
+    digest = _BLANK_HASH.copy()
+    digest.update(name.encode(errors="replace"))
+    return int.from_bytes(digest.digest()) & ~3
+
+
+def bucket_bits(count: int) -> int:
+    """Enough buckets to leave a search about four steps."""
+    return max(count.bit_length() - 4, 1)
+
+
+def lists_folder() -> Path:
+    return state_folder() / "lists"
+
+
+def file_stem(*identity: object) -> str:
+    return blake2b(repr(identity).encode(), digest_size=10).hexdigest()
+
+
+def index_stem(source: ListSource) -> str:
+    return file_stem(FORMAT, str(source.source), sorted(source.categories))
+
+
+def generations(source: ListSource) -> list[Path]:
+    """Newest first. Each compilation gets a new name, because Windows cannot replace a mapped file."""
+    return sorted(lists_folder().glob(f"{index_stem(source)}.*.index"), reverse=True)
+
+
+class SiteList:
+    def __init__(self, name: str, file: Path) -> None:
+        with file.open("rb") as stream:
+            data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        keys_at = 8 + int.from_bytes(data[:8], sys.byteorder)
+        summary = json.loads(bytes(data[8:keys_at]))
+        count, bits = summary["keys"], bucket_bits(summary["keys"])
+        lines_at, buckets_at = keys_at + 8 * count, keys_at + 12 * count
+        if len(data) != buckets_at + 4 * (2**bits + 1):
+            raise ValueError("cut short")
+        self.name, self.file = name, file
+        self.fingerprint: str = summary["fingerprint"]
+        self.categories: list[str] = summary["categories"]  # all that the source has, chosen or not
+        self.parts = [Part(**part) for part in summary["parts"]]
+        self._keys = data[keys_at:lines_at].cast("Q")
+        self._lines = data[lines_at:buckets_at].cast("I")
+        self._buckets = data[buckets_at:].cast("I")
+        self._shift = 64 - bits
+
+    @classmethod
+    def open(cls, source: ListSource) -> "SiteList | None":
+        """None if there is no sound compiled copy."""
+        for _ in range(2):  # a newer generation may replace the one just listed
+            for file in generations(source):
+                with suppress(OSError, ValueError, KeyError):
+                    return cls(source.name, file)
+        return None
+
+    def match(self, host: str, path: str | None) -> Hit | None:
+        """As in AdBlock, an exception beats every rule of its own list but those marked $important."""
+        blocked, excepted = None, False
+        for domain, key in _keys_of_domains(host):
+            for kind, line in self._find(key):
+                if kind == IMPORTANT:
+                    return self._hit(domain, line)
+                if kind == EXCEPTION:
+                    excepted = True
+                elif kind == BLOCK:
+                    blocked = blocked or (domain, line)
+                elif path:
+                    blocked = blocked or self._match_path(domain, path)
+        return self._hit(*blocked) if blocked and not excepted else None
+
+    def has_paths(self, host: str) -> bool:
+        return any(kind == HAS_PATHS for _, key in _keys_of_domains(host) for kind, _ in self._find(key))
+
+    def _match_path(self, domain: str, path: str) -> tuple[str, int] | None:
+        for entry in _entries_covering(path):
+            for _, line in self._find(key_of(domain + entry)):
+                return domain + entry, line
+        return None
+
+    def _find(self, key: int) -> Sequence[tuple[int, int]]:
+        keys, bucket = self._keys, key >> self._shift
+        end = self._buckets[bucket + 1]
+        first = bisect_left(keys, key, self._buckets[bucket], end)
+        if first == end or keys[first] > key + 3:
+            return ()
+        return [
+            (keys[at] & 3, self._lines[at]) for at in range(first, bisect_right(keys, key + 3, first, end))
+        ]
+
+    def _hit(self, entry: str, line: int) -> Hit:
+        part = self.parts[bisect_left(self.parts, line, key=lambda part: part.lines_before) - 1]
+        file = f"{self.name}/{part.name}" if part.name else self.name
+        return Hit(f"listed: {entry} ({file}, line {line - part.lines_before})", part.category)
+
+
+@lru_cache(maxsize=1024)
+def _keys_of_domains(host: str) -> list[tuple[str, int]]:
+    return [(domain, key_of(domain)) for domain in domains_of(host)]
+
+
+def _entries_covering(full_path: str) -> Iterator[str]:
+    for boundary in _PATH_BOUNDARY.finditer(full_path, 1, MAX_PATH_LENGTH + 1):
+        yield full_path[: boundary.start()]
+    # Putting another field first must not dodge an entry such as /watch?v=x.
+    path, _, query = full_path.partition("?")
+    if len(path) < MAX_PATH_LENGTH:
+        yield from (f"{path}?{field}" for field in query.split("&")[1:])

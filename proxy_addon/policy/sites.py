@@ -1,0 +1,164 @@
+"""Sites as people write them, and the table that finds the most specific rule for a request."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from proxy_addon.policy.target import (
+    MAX_HOST_LENGTH,
+    Target,
+    domains_of,
+    normalise_host,
+    normalise_path,
+    parse_address,
+)
+
+type Effect = Literal["block", "allow", "trust"]
+
+_SITE = re.compile(
+    r"(?:(?:https?|wss?|\*)://)?(?P<wildcard>\*?\.)?(?P<host>\[[^\]]+\]|[^/:?#]+)"
+    r"(?::(?P<port>[0-9]{1,5}))?(?P<path>[/?#]\S*)?",
+    re.IGNORECASE,
+)
+_HOST = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9-]{0,62}")
+_STRICTEST_FIRST = ("block", "allow", "trust")
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A host with its subdomains, perhaps narrowed to a port, a path and query fields."""
+
+    host: str
+    port: int | None = None
+    path: str = ""  # normalised; empty for the whole site
+    fields: frozenset[str] = frozenset()  # name=value
+    reach: Literal["below", "prefix", "page"] = "below"  # /a covers /a/b; /a* also /ab; a page, itself
+    line: int = 0  # in the config file
+
+    @classmethod
+    def parse(cls, text: str, line: int = 0) -> "Site":
+        """Raises ValueError with a message for the user."""
+        text = text.strip()
+        found = _SITE.fullmatch(f"[{text}]" if ":" in text and parse_address(text) else text)
+        if not found or int(found["port"] or 1) not in range(1, 65536):
+            raise ValueError(f"'{text}' is not a site; write example.com or example.com/some/path")
+        host, path = normalise_host(found["host"]), found["path"] or ""
+        if "*" in host or "*" in path.removesuffix("*"):
+            raise ValueError(f"'{text}': a * can only begin a name (*.example.com) or end a path")
+        if not _HOST.fullmatch(host) or len(host) > MAX_HOST_LENGTH:
+            if not parse_address(host) or (host != found["host"] and found["host"].count(".") in (1, 2)):
+                raise ValueError(f"'{text}' is not a site's name or address")
+            if re.fullmatch(r"/[0-9]{1,3}", path):
+                raise ValueError(f"'{text}' is a range of addresses; name each site or address")
+        elif "." not in host and host != "localhost" and not found["wildcard"]:
+            raise ValueError(
+                f"'{text}' has no ending such as .com; for every name that ends so, write *.{host}"
+            )
+        if re.search(r"#[/!]", path):
+            raise ValueError(f"'{text}': browsers do not send what follows #, so no rule can use it")
+        is_prefix = path.endswith("*") and not path.endswith("/*") and "?" not in path
+        path, fields = _split(normalise_path(path.removesuffix("*")))
+        return cls(
+            host,
+            # A pasted https://example.com:443/ means the site, over HTTP too.
+            None if found["port"] in (None, "80", "443") else int(found["port"]),
+            path if path != "/" or fields else "",
+            fields,
+            "prefix" if is_prefix else "below",
+            line,
+        )
+
+    @classmethod
+    def page(cls, url: str) -> "Site":
+        """That one page, with that query."""
+        target = Target.from_url(url)
+        port = None if target.port in (80, 443) else target.port
+        return cls(target.host, port, *_split(target.path or "/"), "page")
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = f":{self.port}" if self.port else ""
+        return host + port + self.full_path + ("*" if self.reach == "prefix" else "")
+
+    @property
+    def full_path(self) -> str:
+        return f"{self.path}?{'&'.join(sorted(self.fields))}" if self.fields else self.path
+
+    def covers_path(self, full_path: str, *, permits: bool) -> bool:
+        if not full_path.startswith(self.path):
+            return False
+        path, fields = _split(full_path)
+        if self.reach == "page":
+            return (path, fields) == (self.path, self.fields)
+        # /a.json and /a;x are mostly /a in another dress, but /users/a.b is somebody else.
+        next_letter = path[len(self.path) :][:1]
+        if self.reach == "below" and self.path != "/" and next_letter not in ("/" if permits else "/.;"):
+            return False
+        if permits:
+            # ?v=other&v=allowed must not pass for ?v=allowed.
+            names = {field.partition("=")[0] for field in self.fields}
+            return self.fields == {field for field in fields if field.partition("=")[0] in names}
+        return self.fields <= fields
+
+
+def _split(full_path: str) -> tuple[str, frozenset[str]]:
+    path, _, query = full_path.partition("?")
+    return path, frozenset(filter(None, query.split("&")))
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    site: Site
+    effect: Effect
+    reason: str
+    rank: int = 0  # settles a tie between rules for the very same site: the highest wins
+    expires: float | None = None
+
+    def outranks(self, other: "Rule") -> bool:
+        """At least as specific in host and in path, and more so in something."""
+        mine, theirs = self._specificity(), other._specificity()
+        if mine != theirs:
+            return mine[0] >= theirs[0] and mine[1] >= theirs[1]
+        return (len(self.site.host), self.rank) > (len(other.site.host), other.rank)
+
+    def _specificity(self) -> tuple[int, tuple[int, int, bool]]:
+        site = self.site
+        return len(site.host.removeprefix("www.")), (len(site.path), len(site.fields), bool(site.port))
+
+
+class RuleTable:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._by_domain: dict[str, list[Rule]] = {}
+        for rule in rules:
+            self._by_domain.setdefault(rule.site.host, []).append(rule)
+
+    def for_host(self, host: str, now: float) -> list[Rule]:
+        """The rules in force that say anything about this host."""
+        if not self._by_domain:
+            return []
+        return [
+            rule
+            # Whoever pastes www.example.com means example.com too, though not its other subdomains.
+            for domain in (f"www.{host}", *domains_of(host))
+            for rule in self._by_domain.get(domain, ())
+            if (rule.expires is None or now < rule.expires)
+            and (rule.site.reach != "page" or domain.removeprefix("www.") == host.removeprefix("www."))
+        ]
+
+    def match(self, target: Target, now: float) -> Rule | None:
+        """The most specific rule. Where neither of two is the more specific, the stricter."""
+        rules = self.for_host(target.host, now)
+        if rules:
+            rules = [rule for rule in rules if _covers(rule, target)]
+        if len(rules) > 1:
+            rules = [rule for rule in rules if not any(other.outranks(rule) for other in rules)]
+            rules.sort(key=lambda rule: _STRICTEST_FIRST.index(rule.effect))
+        return rules[0] if rules else None
+
+
+def _covers(rule: Rule, target: Target) -> bool:
+    site = rule.site
+    if site.port not in (None, target.port):
+        return False
+    return not site.path or site.covers_path(target.path or "", permits=rule.effect != "block")
