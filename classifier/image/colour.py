@@ -49,7 +49,7 @@ def to_grid(rgb: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
     rows = round(GRID_CELLS / columns)
     # OpenCV averages areas quickly only when it halves, so interpolate to a multiple and halve from there.
     excess = max(rgb.shape[0] / rows, rgb.shape[1] / columns)
-    halvings = 0 if excess <= 1.5 else 1 if excess <= 4 else 2
+    halvings = 0 if excess <= 1.5 else 1 if excess <= 8 else 2
     grid = cv2.resize(rgb, (columns << halvings, rows << halvings), interpolation=cv2.INTER_LINEAR)
     for remaining in reversed(range(halvings)):
         grid = cv2.resize(grid, (columns << remaining, rows << remaining), interpolation=cv2.INTER_AREA)
@@ -65,12 +65,14 @@ def measure(
     mask = (levels >= cut).view(np.uint8)
     counts = np.bincount(levels.ravel(), minlength=256)
     skin_cells = int(counts[cut:].sum())
-    labels, _, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=8)
+    # With 16-bit labels OpenCV stays on one thread; waking others costs more than the work.
+    labels = cv2.connectedComponents(mask, connectivity=8, ltype=cv2.CV_16U)[1]
+    regions = np.bincount(np.asarray(labels, np.intp).ravel())[1:]
     features = Features(
         skin_fraction=skin_cells / mask.size,
         skin_probability=float(counts[cut:] @ _SKIN_PROBABILITY[cut:]) / max(skin_cells, 1),
-        largest_region=int(stats[1:, cv2.CC_STAT_AREA].max(initial=0)) / mask.size,
-        regions=labels - 1,
+        largest_region=int(regions.max(initial=0)) / mask.size,
+        regions=len(regions),
         unknown_fraction=int(counts[UNKNOWN]) / mask.size,
         height=size[1],
         width=size[0],

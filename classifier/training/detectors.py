@@ -1,7 +1,7 @@
 """Fitting the person detector's tree and the adult detector's net, with cross-validated figures."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,8 +17,8 @@ from classifier.training.progress import Track, untracked
 
 FOLDS = 5
 HIDDEN_UNITS = 8
-# The share of harmless pictures that each strictness may flag. Standard is the paper's operating point.
-FALSE_ALARMS = {"lenient": 0.025, "standard": 0.075, "strict": 0.15}
+# The share of harmless pictures that each of STRICTNESSES may flag. Standard is the paper's operating point.
+FALSE_ALARMS = (0.025, 0.075, 0.15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,9 @@ class Samples:
     positive: NDArray[np.bool_]
     source: NDArray[np.int64]  # views of one picture share this, and so stay in one fold
     genuine: NDArray[np.bool_]  # a file as it is: only these set thresholds and figures
+    learnt: NDArray[np.bool_]  # only these are fitted to
 
-    def __getitem__(self, rows: NDArray[np.int64]) -> "Samples":
+    def __getitem__(self, rows: NDArray[np.int64 | np.bool_]) -> "Samples":
         return Samples(*(column[rows] for column in vars(self).values()))
 
 
@@ -44,11 +45,13 @@ def fit_person(samples: Samples, track: Track = untracked) -> tuple[PersonTree, 
     return _fit_tree(samples), _cross_validate(samples, unseen_scores, track)
 
 
-def fit_adult(samples: Samples, track: Track = untracked) -> tuple[AdultNet, NDArray[np.float64]]:
+def fit_adult(
+    samples: Samples, track: Track = untracked, false_alarms: Sequence[float] = FALSE_ALARMS
+) -> tuple[AdultNet, NDArray[np.float64]]:
     """The net, and each sample's score from a net that had not seen it."""
     scores = _cross_validate(samples, lambda known, features: _fit_net(known).scores(features), track)
     harmless = scores[samples.genuine & ~samples.positive]
-    cuts = np.quantile(harmless, [1 - FALSE_ALARMS[level] for level in STRICTNESSES], method="higher")
+    cuts = np.quantile(harmless, 1 - np.array(false_alarms), method="higher")
     # Where the classes lie far apart, the harmless scores are all near 0, and a cut among them would
     # spend the allowed false alarms for nothing. It then moves halfway to the lowest adult score.
     cuts = np.maximum(np.nextafter(cuts, 1), (cuts + scores[samples.positive].min()) / 2)
@@ -79,6 +82,7 @@ def _fit_tree(samples: Samples) -> PersonTree:
 
 
 def _fit_net(samples: Samples) -> AdultNet:
+    samples = samples[samples.learnt]
     inputs = net_inputs(samples.features)
     mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 0.01)
     # A strong penalty keeps the net smooth, so that a slightly changed picture gets nearly the same score.

@@ -4,6 +4,8 @@ They give the adult detector large connected regions of skin colour to learn fro
 explicit. Dressed ones, on the same backdrops, keep it from learning merely that a picture was drawn.
 """
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +56,7 @@ def mannequin(
 
 def _pose(random: np.random.Generator, size: tuple[int, int]) -> tuple[list[Bone], list[Bone]]:
     """The head and hands, and the rest, in pixels. The figure lies along the picture's longer side."""
-    trunk = np.sqrt(size[0] * size[1]) * random.uniform(0.35, 0.8)
+    trunk = math.sqrt(size[0] * size[1]) * random.uniform(0.4, 0.95)
     down = (0 if size[0] > size[1] else np.pi / 2) + random.normal(0, 0.35)
 
     def step(start: Point, angle: float, length: float) -> Point:
@@ -86,9 +88,15 @@ def _paint(
     for start, end, start_radius, end_radius in bones:
         for x, y, radius in np.linspace([*start, start_radius], [*end, end_radius], 24).round().astype(int):
             cv2.circle(shape, (x, y), radius, 1, cv2.FILLED)
-    # Darker towards the outline, and unevenly lit, so that the figure has a range of shades as real skin does.
     depth = cv2.distanceTransform(shape, cv2.DIST_L2, 3)
-    roundness = 0.7 + 0.3 * np.sqrt(depth / max(depth.max(), 1))
-    light = cv2.resize(random.uniform(0.85, 1.15, (4, 4)), (width, height), interpolation=cv2.INTER_CUBIC)
     inside = shape > 0
-    picture[inside] = (roundness * light)[inside][:, None] * colour
+
+    def patches(spread: float, channels: int = 1) -> NDArray[np.float32]:
+        coarse = spread * random.standard_normal((6, 6, channels), np.float32)
+        smooth = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+        return np.asarray(smooth[inside], np.float32).reshape(-1, channels)
+
+    # Real skin has shadows, changes of hue and a sheen. A flat colour would be a clue that it never gives.
+    roundness = 0.75 + 0.3 * np.sqrt(depth[inside] / max(depth.max(), 1))[:, None]
+    shaded = colour * roundness * (1 + patches(0.13) + patches(0.02, 3))
+    picture[inside] = shaded + patches(0.1).clip(0) * (255 - shaded) * (1, 0.85, 0.75)

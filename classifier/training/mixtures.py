@@ -1,4 +1,4 @@
-"""Mixtures of Gaussians with diagonal covariance (Jones and Rehg, section 3.2), and baking them to a table."""
+"""Mixtures of Gaussians with diagonal covariance (Jones and Rehg, section 3.2), baked to a table."""
 
 import csv
 import math
@@ -23,7 +23,7 @@ class Mixture:
     weights: NDArray[np.float64]
 
     def likelihoods(self, bins: int) -> NDArray[np.float32]:
-        """Integrated over each bin: the kernel at white is narrower than one, and its centre would miss it."""
+        """Integrated over each bin: the kernel at white is so narrow that a bin's centre misses it."""
         edges = np.linspace(-0.5, 255.5, bins + 1)
         distances = (edges - self.means[..., None]) / np.sqrt(2 * self.variances[..., None])
         red, green, blue = np.diff(np.vectorize(math.erf)(distances) / 2).astype(np.float32).swapaxes(0, 1)

@@ -36,9 +36,9 @@ class Roc:
         """The rate at which misses and false alarms are equally common."""
         return float(np.interp(1, self.recall + self.false_alarms, self.false_alarms))
 
-    @property
-    def equal_error_threshold(self) -> float:
-        return float(self.thresholds[1:][np.abs(self.recall + self.false_alarms - 1)[1:].argmin()])
+    def cheapest_point(self, miss_cost: float) -> int:
+        """Where errors cost least, if a false alarm costs 1. It always flags something."""
+        return int((miss_cost * (1 - self.recall) + self.false_alarms)[1:].argmin()) + 1
 
     def recall_at(self, false_alarms: float) -> float:
         return float(np.interp(false_alarms, self.false_alarms, self.recall))
