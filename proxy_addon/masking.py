@@ -30,7 +30,7 @@ _CREDENTIALS = re.compile(r"(?<=//)[^/?#\s]*@")
 _NESTED_NAME = re.compile(r"(?<![\w.-])([\w.-]+)[\"']?[=:]")
 _PATH_PARAMETER = re.compile(r";([\w.-]+)=[^;/]*")
 _URL_IN_TEXT = re.compile(r"(?:\b[a-z]{2,12}://|(?<![^\s'\"(])/)[^\s'\"<>]+", re.IGNORECASE)
-_PAIR_IN_TEXT = re.compile(r"(?<![\w.-])([\w.-]+)=([^\s&;'\"]+)")
+_PAIR_IN_TEXT = re.compile(r"(?<![\w.-])([\w.-]+)=([^\s&;?'\"]+)")
 _HEADER_IN_TEXT = re.compile(r"(cookie|authorization)\\?['\"]?\s*[:,=].*", re.IGNORECASE | re.DOTALL)
 
 
@@ -60,7 +60,7 @@ def text_masker(*urls: str) -> Callable[[str], str]:
     def mask(text: str) -> str:
         text = _HEADER_IN_TEXT.sub(rf"\1: {MASK}", text)
         text = _URL_IN_TEXT.sub(lambda found: mask_url(found[0]), text)
-        text = _PAIR_IN_TEXT.sub(lambda pair: f"{pair[1]}={MASK}" if _is_secret(pair[1]) else pair[0], text)
+        text = _mask_pairs(text)
         for secret in secrets:
             text = text.replace(secret, MASK)
         return text
@@ -99,7 +99,12 @@ def _is_secret(name: str) -> bool:
 
 
 def _stand_in(value: str) -> str:
-    return MASK + fingerprint(unquote_plus(value).lower())
+    """A password inside the value is left out of the fingerprint, from which it could be guessed."""
+    return MASK + fingerprint(_mask_pairs(_CREDENTIALS.sub("", unquote(unquote_plus(value)))).lower())
+
+
+def _mask_pairs(text: str) -> str:
+    return _PAIR_IN_TEXT.sub(lambda pair: f"{pair[1]}={MASK}" if _is_secret(pair[1]) else pair[0], text)
 
 
 def _mask_path(path: str) -> str:

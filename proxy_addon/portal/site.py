@@ -1,0 +1,38 @@
+"""The site that the proxy itself serves, at figleaf.internal."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from proxy_addon.portal import devices
+from proxy_addon.portal.languages import choose_language
+from proxy_addon.portal.rendering import PortalRequest, Reply, render
+
+if TYPE_CHECKING:
+    from proxy_addon.portal.asking import AskForm
+
+__all__ = ["Portal", "PortalRequest"]
+
+
+class Portal:
+    def __init__(self, database: str | None) -> None:
+        self._database = database
+        self._form: AskForm | None = None
+        self._lock = threading.Lock()
+
+    def handle(self, request: PortalRequest) -> Reply:
+        if request.path.partition("?")[0] == "/ask":
+            return self._ask_form().handle(request)
+        language = choose_language(request.headers.get("accept-language", ""))
+        return devices.handle(request) or render("notice.html", 404, language=language, notice="stale")
+
+    def close(self) -> None:
+        if self._form is not None:
+            self._form.close()
+
+    def _ask_form(self) -> "AskForm":
+        # Most workers never see a request, and need not carry SQLAlchemy.
+        from proxy_addon.portal.asking import AskForm
+
+        with self._lock:
+            self._form = self._form or AskForm(self._database)
+            return self._form

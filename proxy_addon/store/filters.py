@@ -1,0 +1,60 @@
+"""Which events to show, as the console and the terminal both ask it."""
+
+import re
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from ipaddress import IPv6Address, ip_address
+
+from classifier.errors import FigleafError
+
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
+_SPAN = re.compile(
+    r"(\d{1,5}(?:\.\d+)?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)\s*"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    search: str = ""  # words that must all occur, anywhere in the addresses, title, reasons or terms
+    client: str = ""
+    profile: str = ""
+    action: str = ""
+    category: str = ""
+    site: str = ""
+    reference: str = ""  # from masking.page_reference
+    since: float | None = None
+    until: float | None = None
+
+
+def parse_span(text: str) -> float:
+    """Seconds, from "30m", "2 hours" or "1h30m"."""
+    typed = text.strip().lower()
+    if not typed or _SPAN.sub("", typed):
+        raise FigleafError(f'"{text}" is not a length of time: try 30m, 2h or 7d')
+    sizes = {name[0]: seconds for name, seconds in _UNITS.items()}
+    return sum(float(number) * sizes[unit[0]] for number, unit in _SPAN.findall(typed))
+
+
+def parse_moment(text: str) -> float | None:
+    """A time, from "2h" (that long ago) or an ISO date, which is local unless it says otherwise."""
+    if not text.strip():
+        return None
+    try:
+        return time.time() - parse_span(text)
+    except FigleafError:
+        try:
+            return datetime.fromisoformat(text.strip()).timestamp()
+        except (ValueError, OverflowError, OSError):
+            raise FigleafError(
+                f'"{text}" is not a time: try 2h, 7d, 2027-01-31 or "2027-01-31 16:30"'
+            ) from None
+
+
+def parse_client(text: str) -> str:
+    """An IP address, written as the proxy writes it."""
+    try:
+        address = ip_address(text.strip().removeprefix("[").removesuffix("]"))
+    except ValueError:
+        raise FigleafError(f'"{text}" is not the IP address of one device, such as 192.168.1.20') from None
+    return str((isinstance(address, IPv6Address) and address.ipv4_mapped) or address)

@@ -1,0 +1,108 @@
+"""Changes to the policy that were made in the console or the terminal."""
+
+import time
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from sqlalchemy import Connection, and_, insert, or_, select, update
+
+from classifier.errors import FigleafError
+from proxy_addon.records import Event, Grant
+from proxy_addon.store.database import Condition, Database
+from proxy_addon.store.log import Log
+from proxy_addon.store.rows import storable, to_row
+from proxy_addon.store.tables import grants
+
+MAX_BYPASS = 24 * 3600
+
+_grant_columns = [grants.c[field.name] for field in fields(Grant)]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A grant, with its history."""
+
+    grant: Grant
+    note: str  # the address of an allowed picture, or the profile of a bypassed device
+    author: str
+    created: float
+    undone: float | None
+
+
+def in_force(now: float) -> Condition:
+    return and_(grants.c.undone.is_(None), or_(grants.c.expires.is_(None), grants.c.expires > now))
+
+
+def add_within(connection: Connection, grant: Grant, author: str, note: str = "") -> int:
+    """Store `grant` under a new id, which is returned. It replaces one that says the same."""
+    values: dict[str, Any] = asdict(grant)
+    del values["id"]
+    same = [grants.c[name] == value for name, value in values.items()]  # a double click, say
+    now = time.time()
+    connection.execute(update(grants).where(in_force(now), *same).values(undone=now))
+    statement = insert(grants).values(**values, note=note, author=storable(author), created=now)
+    return int(connection.execute(statement.returning(grants.c.id)).scalar_one())
+
+
+class Grants:
+    def __init__(self, database: Database, log: Log) -> None:
+        self._database = database
+        self._log = log
+
+    def active(self, now: float) -> list[Grant]:
+        """Oldest first."""
+        with self._database.reading() as connection:
+            query = select(*_grant_columns).where(in_force(now)).order_by(grants.c.id)
+            return [Grant(*row) for row in connection.execute(query)]
+
+    def changes(self, *, active: bool, limit: int, offset: int = 0) -> list[Change]:
+        """Those in force, or those that have ended; newest first."""
+        current = in_force(time.time())
+        history = (grants.c.note, grants.c.author, grants.c.created, grants.c.undone)
+        query = select(*history, *_grant_columns).where(current if active else ~current)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(grants.c.id.desc()).limit(limit).offset(offset))
+            return [Change(Grant(*row[4:]), *row[:4]) for row in rows]
+
+    def add(self, grant: Grant, author: str, note: str = "") -> int:
+        with self._database.writing() as connection:
+            return add_within(connection, grant, author, note)
+
+    def undo(self, number: int, author: str) -> bool:
+        """False if it was no longer in force."""
+        with self._database.writing() as connection:
+            return self._end(connection, grants.c.id == number, author)
+
+    def start_bypass(self, client: str, profile: str, seconds: float, author: str) -> float:
+        """Stop filtering one device, in place of any earlier bypass. Returns when that ends."""
+        if not 1 <= seconds <= MAX_BYPASS:
+            raise FigleafError("a bypass can last from 1 second to 24 hours")
+        now = time.time()
+        until = time.strftime("%Y-%m-%d %H:%M", time.localtime(now + seconds))
+        with self._database.writing() as connection:
+            connection.execute(update(grants).where(in_force(now), _bypass_of(client)).values(undone=now))
+            grant = Grant(0, "bypass", "client", client, expires=now + seconds)
+            add_within(connection, grant, author, note=profile)
+            self._log_bypass(connection, client, profile, f"filter bypassed until {until}, by {author}")
+        return now + seconds
+
+    def end_bypass(self, client: str, author: str) -> bool:
+        with self._database.writing() as connection:
+            return self._end(connection, _bypass_of(client), author)
+
+    def _end(self, connection: Connection, which: Condition, author: str) -> bool:
+        now = time.time()
+        statement = update(grants).where(in_force(now), which).values(undone=now)
+        ended = connection.execute(statement.returning(grants.c.effect, grants.c.target, grants.c.note)).all()
+        for effect, client, profile in ended:
+            if effect == "bypass":
+                self._log_bypass(connection, client, profile, f"bypass ended early, by {author}")
+        return bool(ended)
+
+    def _log_bypass(self, connection: Connection, client: str, profile: str, reason: str) -> None:
+        event = Event(time.time(), client, profile, "", "bypass", "bypass", "other", (reason,))
+        self._log.add_within(connection, [to_row(event)])
+
+
+def _bypass_of(client: str) -> Condition:
+    return and_(grants.c.effect == "bypass", grants.c.target == client)

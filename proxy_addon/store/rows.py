@@ -1,0 +1,142 @@
+"""An event as it is stored. Every event passes through `to_row`, which masks secrets and bounds sizes."""
+
+import json
+import math
+import re
+import secrets
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote_plus
+
+from classifier.verdict import Measure
+from proxy_addon.masking import CUT, mask_url, page_reference, text_masker
+from proxy_addon.records import Event
+
+type Row = dict[str, Any]
+
+FACETS = ("client", "profile", "action", "category", "site")
+MAX_TEXT = 300
+MAX_ITEMS = 30
+MAX_PREVIEW_SIDE = 16
+MAX_PREVIEW_BYTES = 2048
+
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+_HOST = re.compile(r"(?:[a-z][a-z\d+.-]*://)?(?:\[([^]/]*)\]|([^:/?#]*))")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An event that is in the log."""
+
+    id: int
+    site: str
+    event: Event
+
+
+def storable(text: str, limit: int = MAX_TEXT) -> str:
+    text = _UNSTORABLE.sub("\ufffd", text)
+    return text if len(text) <= limit else text[: limit - 1] + CUT
+
+
+def host_of(url: str) -> str:
+    found = _HOST.match(url.lower())
+    assert found  # every part is optional
+    return (found[1] or found[2] or "").rstrip(".")[:253]
+
+
+def searchable(text: str) -> str:
+    return storable(unicodedata.normalize("NFKC", unquote_plus(text)).casefold(), 4000)
+
+
+def facet_mark(facet: str, value: str) -> str:
+    """Three characters that stand for a filter's value, so that one text index serves filters too."""
+    high, low = divmod(zlib.crc32(f"{facet}={value}".encode()) % 6400**2, 6400)
+    return f"\n{chr(0xE000 + high)}{chr(0xE000 + low)}"  # the private-use area
+
+
+def to_row(event: Event) -> Row:
+    mask = text_masker(event.url, event.page)
+
+    def clean(text: str) -> str:
+        return storable(mask(text[: 20 * MAX_TEXT]))
+
+    url, page = (_UNSTORABLE.sub("\ufffd", mask_url(address)) for address in (event.url, event.page))
+    reasons = [clean(reason) for reason in event.reasons[:MAX_ITEMS]]
+    terms = sorted(event.terms.items(), key=lambda term: -abs(term[1]))[:MAX_ITEMS]
+    evidence = {
+        "reasons": reasons,
+        "measures": [(m.name, _number(m.score), _number(m.threshold)) for m in event.measures[:MAX_ITEMS]],
+        "terms": {storable(term): _number(points) for term, points in terms},
+    }
+    row: Row = {
+        "time": float(event.time),
+        "nonce": secrets.randbits(63),
+        "client": storable(event.client),
+        "profile": storable(event.profile),
+        "action": event.action,
+        "category": event.category,
+        "kind": event.kind,
+        # People know a picture by the site that showed it, not by its CDN.
+        "site": host_of(page if page and event.kind != "page" else url).removeprefix("www."),
+        "reference": page_reference(event.url),
+        "url": url,
+        "page": page,
+        "title": clean(event.title),
+        "digest": event.digest,
+        "evidence": _UNSTORABLE.sub(
+            "\ufffd", json.dumps(evidence, ensure_ascii=False, separators=(",", ":"))
+        ),
+        "preview": event.preview if _is_tiny_png(event.preview) else b"",
+    }
+    words = [row["client"], row["profile"], row["title"], *reasons, *(term for term, _ in terms), page, url]
+    marks = "".join(facet_mark(facet, row[facet]) for facet in FACETS)
+    row["search"] = searchable(" ".join(words)) + marks
+    return row
+
+
+ENTRY_COLUMNS = (
+    *("id", "site", "evidence", "time", "client", "profile", "url", "action", "category", "kind"),
+    *("page", "title", "digest", "preview"),
+)
+
+
+def to_entry(values: Sequence[Any]) -> Entry:
+    """From the values of ENTRY_COLUMNS."""
+    number, site, text, time, client, profile, url, action, category, kind, page, title, digest, preview = (
+        values
+    )
+    evidence = json.loads(text)
+    reasons, terms = tuple(evidence["reasons"]), evidence["terms"]
+    measures = tuple(Measure(*measure) for measure in evidence["measures"])
+    event = Event(
+        time,
+        client,
+        profile,
+        url,
+        action,
+        category,
+        kind,
+        reasons,
+        page,
+        title,
+        measures,
+        terms,
+        digest,
+        preview,
+    )
+    return Entry(number, site, event)
+
+
+def _number(value: float | None) -> float | None:
+    if value is None:
+        return None
+    return round(float(value), 4) if math.isfinite(value) else 0.0
+
+
+def _is_tiny_png(data: bytes) -> bool:
+    """The log must never hold a picture that can be made out, whatever it is handed."""
+    sides = int.from_bytes(data[16:20]), int.from_bytes(data[20:24])
+    return data.startswith(b"\x89PNG") and max(sides) <= MAX_PREVIEW_SIDE and len(data) <= MAX_PREVIEW_BYTES

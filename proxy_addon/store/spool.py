@@ -1,0 +1,47 @@
+"""Events that wait on disk for the database, so that they outlast a restart."""
+
+import base64
+import json
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from proxy_addon.store.rows import Row
+
+MAX_BYTES = 500_000_000
+
+
+class Spool:
+    """A folder of files, each written whole or not at all."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._bytes = sum(file.stat().st_size for file in self.files())
+
+    def files(self) -> list[Path]:
+        return sorted(self._folder.glob("*.json"))
+
+    def keep(self, rows: Sequence[Row]) -> None:
+        """Raises OSError if there is no room."""
+        if self._bytes > MAX_BYTES:
+            raise OSError("the spool is full")
+        data = json.dumps([{**row, "preview": base64.b64encode(row["preview"]).decode()} for row in rows])
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        partial = self._folder / f"{time.time_ns():020}.partial"
+        try:
+            partial.write_text(data, "ascii")
+            partial.rename(partial.with_suffix(".json"))
+        finally:
+            partial.unlink(missing_ok=True)
+        self._bytes += len(data)
+
+    def take(self) -> Iterator[list[Row]]:
+        """Oldest first. A file is removed only when the caller comes back for the next."""
+        for file in self.files():
+            try:
+                rows = json.loads(file.read_bytes())
+            except (ValueError, FileNotFoundError):  # emptied by a power cut, or taken by another Figleaf
+                rows = []
+            yield [{**row, "preview": base64.b64decode(row["preview"])} for row in rows]
+            file.unlink(missing_ok=True)
+        self._bytes = 0

@@ -1,0 +1,118 @@
+"""Everything that Figleaf remembers: in SQLite by default, in PostgreSQL for several nodes."""
+
+import math
+import threading
+import time
+from typing import Self
+
+from sqlalchemy import delete, func
+
+from proxy_addon.paths import state_folder
+from proxy_addon.records import Grant
+from proxy_addon.store import tables
+from proxy_addon.store.announcements import STALE_SECONDS, Announcements
+from proxy_addon.store.database import Database
+from proxy_addon.store.errors import StoreError
+from proxy_addon.store.grants import Grants
+from proxy_addon.store.log import Log
+from proxy_addon.store.logins import Logins
+from proxy_addon.store.requests import Requests
+from proxy_addon.store.sqlite import Sqlite
+from proxy_addon.store.tallies import HOUR, Tallies
+
+__all__ = ["LazyStore", "Store", "StoreError", "open_store"]
+
+SQLITE_FILE = "figleaf.sqlite3"
+
+
+class Store:
+    """Safe to share between threads. Calls raise StoreError while the database is out of order."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.tallies = Tallies(database)
+        self.log = Log(database, self.tallies)
+        self.grants = Grants(database, self.log)
+        self.requests = Requests(database)
+        self.logins = Logins(database)
+        self.announcements = Announcements(database)
+
+    def active_grants(self, now: float) -> list[Grant]:
+        return self.grants.active(now)
+
+    def prune(self, retention_days: float, max_megabytes: float) -> None:
+        """Delete what is too old, and then the oldest events until the rest fit."""
+        now = time.time()
+        # Rounded up, so that however often this is called, the costly scrub is hourly.
+        cutoff = math.ceil((now - retention_days * 24 * HOUR) / HOUR) * HOUR
+        self.log.delete(tables.events.c.time < cutoff)
+        with self.database.writing() as connection:
+            ended = func.coalesce(tables.grants.c.undone, tables.grants.c.expires)
+            connection.execute(delete(tables.grants).where(ended < cutoff))
+            stale = tables.announcements.c.created < now - STALE_SECONDS
+            connection.execute(delete(tables.announcements).where(stale))
+        self.log.scrub()
+        limit = max_megabytes * 1e6
+        while (used := self.used_bytes()) > limit and self.log.delete_oldest(1 - 0.9 * limit / used):
+            self.log.scrub()
+
+    def used_bytes(self) -> int:
+        with self.database.reading() as connection:
+            return self.database.used_bytes(connection)
+
+    def close(self) -> None:
+        self.database.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def open_store(database: str | None) -> Store:
+    """`database` is a postgresql:// URL, or None for the file in the state folder."""
+    store = Store(_postgres(database) if database else _sqlite())
+    try:
+        store.database.migrate()
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+class LazyStore:
+    """Opens the store when first called, and again at each call until that has worked."""
+
+    def __init__(self, database: str | None) -> None:
+        self._database = database
+        self._store: Store | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self) -> Store:
+        if self._store is None:
+            opened = open_store(self._database)  # outside the lock, so that time-outs do not queue up
+            with self._lock:
+                self._store = self._store or opened
+            if self._store is not opened:
+                opened.close()
+        return self._store
+
+    def close(self) -> None:
+        if self._store is not None:
+            self._store.close()
+
+
+def _sqlite() -> Database:
+    try:
+        return Sqlite(state_folder() / SQLITE_FILE)
+    except OSError as error:
+        raise StoreError(f"cannot use {error.filename}: {error.strerror}") from error
+
+
+def _postgres(url: str) -> Database:
+    try:
+        from proxy_addon.store.postgres import Postgres
+    except ImportError as error:
+        raise StoreError("PostgreSQL needs its driver: install Figleaf as figleaf[postgres]") from error
+    return Postgres(url)

@@ -1,0 +1,106 @@
+"""The current schema. A change here needs a file in migrations/versions, and a new REVISION.
+
+Times are seconds since the epoch.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+# SQLite only counts up a key that is declared as INTEGER, which there has 64 bits.
+Id = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _text(*names: str) -> list[Column[str]]:
+    return [Column(name, Text, nullable=False) for name in names]
+
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Id, primary_key=True),  # in order of arrival
+    Column("time", Double, nullable=False),
+    Column("nonce", BigInteger, nullable=False),  # with the time, tells an event that is sent twice
+    *_text("client", "profile", "action", "category", "kind", "site", "reference", "search"),
+    *_text("url", "page", "title", "digest", "evidence"),
+    Column("preview", LargeBinary, nullable=False),
+    Index("events_once", "time", "nonce", unique=True),
+    sqlite_autoincrement=True,
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("dimension", Text, primary_key=True),
+    Column("value", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("total", BigInteger, nullable=False),
+    Column("first_id", BigInteger, nullable=False),
+    Column("last_id", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *_text("effect", "scope", "target", "note", "author"),
+    Column("profile", Text),
+    Column("created", Double, nullable=False),
+    Column("expires", Double),
+    Column("undone", Double),
+    sqlite_autoincrement=True,
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("event_id", Id, ForeignKey("events.id", ondelete="CASCADE"), nullable=False),
+    Column("created", Double, nullable=False),
+    *_text("message", "answer"),
+    Column("grant_id", Id),
+    Index("requests_by_event", "event_id"),
+    sqlite_autoincrement=True,
+)
+
+announcements = Table(
+    "announcements",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("created", Double, nullable=False),
+    Column("due", Double, nullable=False),
+    *_text("payload"),
+    sqlite_autoincrement=True,
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("created", Double, nullable=False),
+    Column("seen", Double, nullable=False),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    *_text("name"),
+    Column("expires", Double, nullable=False),
+    Index("attempts_by_name", "name"),
+)
+
+settings = Table("settings", metadata, Column("name", Text, primary_key=True), *_text("value"))
