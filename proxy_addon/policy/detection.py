@@ -99,7 +99,7 @@ class TextSettings(TextPolicy):
         BeforeValidator(_weighted_words, json_schema_input_type=dict[str, float] | list[str] | str),
     ] = Field(
         {},
-        description=f"Further words and phrases, with weights. In a list each weighs {DEFAULT_WORD_WEIGHT:g}.",
+        description=f"More words and phrases, with weights. In a list each weighs {DEFAULT_WORD_WEIGHT:g}.",
     )
     cancel: Words = Field((), description="Words and phrases that no longer count.")
     phrase_lists: Annotated[tuple[LocalPath, ...], Many()] = Field(

@@ -81,6 +81,7 @@ ENGINES = {
         form={"qadf": "heavy"},
     ),
     "Ecosia": Engine(r"(?:www\.)?ecosia\.org", connect_to="strict-safe-search.ecosia.org"),
+    "Yandex": Engine(rf"(?:www\.)?(?:yandex\.{COUNTRY_ENDING}|ya\.ru)", connect_to="familysearch.yandex.ru"),
     "Pixabay": Engine(r"(?:www\.)?pixabay\.com", connect_to="safesearch.pixabay.com"),
 }
 _YOUTUBE = re.compile(r"(?:.+\.)?youtube(?:-nocookie)?\.com|youtubei?\.googleapis\.com")
@@ -174,6 +175,6 @@ def _search_fields(host: str, path: str) -> tuple[str, ...]:
     if _SUGGESTIONS.search(path):
         return ()
     engine = ENGINES.get(service_at(host) or "")
-    if engine and re.match(engine.paths, path):
+    if engine and engine.paths and re.match(engine.paths, path):
         return engine.terms
     return _SITE_SEARCH_FIELDS if _SITE_SEARCH_PATH.search(path) else _UNMISTAKABLE_FIELDS

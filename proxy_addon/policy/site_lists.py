@@ -10,7 +10,7 @@ import mmap
 import re
 import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,13 +19,15 @@ from pathlib import Path
 
 from proxy_addon.paths import state_folder
 from proxy_addon.policy.config import ListSource
+from proxy_addon.policy.sites import split_fields
 from proxy_addon.policy.target import domains_of
 
 FORMAT = f"1-{sys.byteorder}"
-BLOCK, EXCEPTION, IMPORTANT, HAS_PATHS = range(4)
+# CONTINUES: a longer entry begins so. It spares most requests the look-ups of their paths.
+BLOCK, EXCEPTION, IMPORTANT, CONTINUES = range(4)
 MAX_PATH_LENGTH = 512
 
-_PATH_BOUNDARY = re.compile(r"[/.;?&]|$")
+_PATH_BOUNDARY = re.compile(r"[/.;]|$")
 _BLANK_HASH = blake2b(digest_size=8)
 
 
@@ -35,6 +37,7 @@ class Part:
 
     name: str  # inside the folder or archive; empty if the list is one file
     category: str
+    choice: str  # what `categories` calls it
     lines_before: int
     entries: int
     unusable: int
@@ -89,6 +92,7 @@ class SiteList:
         self.fingerprint: str = summary["fingerprint"]
         self.categories: list[str] = summary["categories"]  # all that the source has, chosen or not
         self.parts = [Part(**part) for part in summary["parts"]]
+        self.entries = sum(part.entries for part in self.parts)
         self._keys = data[keys_at:lines_at].cast("Q")
         self._lines = data[lines_at:buckets_at].cast("I")
         self._buckets = data[buckets_at:].cast("I")
@@ -119,12 +123,24 @@ class SiteList:
         return self._hit(*blocked) if blocked and not excepted else None
 
     def has_paths(self, host: str) -> bool:
-        return any(kind == HAS_PATHS for _, key in _keys_of_domains(host) for kind, _ in self._find(key))
+        return any(kind == CONTINUES for _, key in _keys_of_domains(host) for kind, _ in self._find(key))
 
-    def _match_path(self, domain: str, path: str) -> tuple[str, int] | None:
-        for entry in _entries_covering(path):
-            for _, line in self._find(key_of(domain + entry)):
-                return domain + entry, line
+    def _match_path(self, domain: str, full_path: str) -> tuple[str, int] | None:
+        path, fields = split_fields(full_path)
+        for boundary in _PATH_BOUNDARY.finditer(path, 1, MAX_PATH_LENGTH + 1):
+            entry = domain + path[: boundary.start()]
+            for _, line in self._find(key_of(entry)):
+                return entry, line
+        return self._match_fields(f"{domain}{path}?", sorted(fields)) if len(path) < MAX_PATH_LENGTH else None
+
+    def _match_fields(self, start: str, fields: list[str]) -> tuple[str, int] | None:
+        """An entry's fields match in any order, and among others."""
+        for at, field in enumerate(fields):
+            for kind, line in self._find(key_of(start + field)):
+                if kind == BLOCK:
+                    return start + field, line
+                if found := self._match_fields(f"{start}{field}&", fields[at + 1 :]):
+                    return found
         return None
 
     def _find(self, key: int) -> Sequence[tuple[int, int]]:
@@ -146,12 +162,3 @@ class SiteList:
 @lru_cache(maxsize=1024)
 def _keys_of_domains(host: str) -> list[tuple[str, int]]:
     return [(domain, key_of(domain)) for domain in domains_of(host)]
-
-
-def _entries_covering(full_path: str) -> Iterator[str]:
-    for boundary in _PATH_BOUNDARY.finditer(full_path, 1, MAX_PATH_LENGTH + 1):
-        yield full_path[: boundary.start()]
-    # Putting another field first must not dodge an entry such as /watch?v=x.
-    path, _, query = full_path.partition("?")
-    if len(path) < MAX_PATH_LENGTH:
-        yield from (f"{path}?{field}" for field in query.split("&")[1:])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from proxy_addon import masking
 from proxy_addon.policy.target import (
     MAX_HOST_LENGTH,
     Target,
@@ -58,7 +59,7 @@ class Site:
         if re.search(r"#[/!]", path):
             raise ValueError(f"'{text}': browsers do not send what follows #, so no rule can use it")
         is_prefix = path.endswith("*") and not path.endswith("/*") and "?" not in path
-        path, fields = _split(normalise_path(path.removesuffix("*")))
+        path, fields = split_fields(normalise_path(path.removesuffix("*")))
         return cls(
             host,
             # A pasted https://example.com:443/ means the site, over HTTP too.
@@ -71,10 +72,10 @@ class Site:
 
     @classmethod
     def page(cls, url: str) -> "Site":
-        """That one page, with that query."""
+        """That one page with that query, from its address as logged, with secrets masked."""
         target = Target.from_url(url)
         port = None if target.port in (80, 443) else target.port
-        return cls(target.host, port, *_split(target.path or "/"), "page")
+        return cls(target.host, port, target.path or "/", reach="page")
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
@@ -86,11 +87,11 @@ class Site:
         return f"{self.path}?{'&'.join(sorted(self.fields))}" if self.fields else self.path
 
     def covers_path(self, full_path: str, *, permits: bool) -> bool:
+        if self.reach == "page":
+            return masking.matches(self.path, full_path)
         if not full_path.startswith(self.path):
             return False
-        path, fields = _split(full_path)
-        if self.reach == "page":
-            return (path, fields) == (self.path, self.fields)
+        path, fields = split_fields(full_path)
         # /a.json and /a;x are mostly /a in another dress, but /users/a.b is somebody else.
         next_letter = path[len(self.path) :][:1]
         if self.reach == "below" and self.path != "/" and next_letter not in ("/" if permits else "/.;"):
@@ -102,7 +103,7 @@ class Site:
         return self.fields <= fields
 
 
-def _split(full_path: str) -> tuple[str, frozenset[str]]:
+def split_fields(full_path: str) -> tuple[str, frozenset[str]]:
     path, _, query = full_path.partition("?")
     return path, frozenset(filter(None, query.split("&")))
 

@@ -20,6 +20,7 @@ MAX_HOST_LENGTH = 253
 
 _ENDS_IN_NUMBER = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)$")
 _ODD_PATH = re.compile(r"[%\\]|//|/\.|[^\x00-\x7f]")
+_QUERY_SYNTAX = str.maketrans({"%": "%25", "&": "%26", "+": "%2b"})
 
 
 class Target(NamedTuple):
@@ -112,11 +113,11 @@ def normalise_path(path: str) -> str:
     """Lower case and decoded, with no dot segments, doubled or final slashes, or fragment."""
     path, _, query = path.partition("#")[0].partition("?")
     if _ODD_PATH.search(path):
-        path = _resolve(_decode(path).replace("\\", "/").split("/"))
+        path = _resolve(_decode(path).replace("?", "%3f").replace("\\", "/").split("/"))
     path = "/" + path.strip("/").lower()
     if "%" in query or "+" in query:
         fields = query.replace("+", " ").split("&")
-        query = "&".join(_decode(field).replace("&", "%26") for field in fields)
+        query = "&".join(_decode(field).translate(_QUERY_SYNTAX) for field in fields)
     return f"{path}?{query.lower()}" if query else path
 
 
@@ -126,7 +127,7 @@ def _with_escaped_slashes_kept(path: str) -> str:
 
 
 def _decode(text: str) -> str:
-    return unicodedata.normalize("NFC", unquote(text)).replace("?", "%3f")
+    return unicodedata.normalize("NFC", unquote(text))
 
 
 def _resolve(segments: Iterable[str]) -> str:

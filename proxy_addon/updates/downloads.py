@@ -1,0 +1,78 @@
+"""Fetching one list, conditionally and within limits."""
+
+import ssl
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from classifier.errors import FigleafError, LimitExceeded
+
+MAX_BYTES = 500_000_000
+MAX_SECONDS = 600
+SILENCE_SECONDS = 20
+MAX_REDIRECTS = 5
+
+_CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+
+
+@dataclass(frozen=True, slots=True)
+class Download:
+    conditions: dict[str, str]  # the headers that ask for a newer copy only
+    may_be_cut: bool  # the server gave no length, and the text stops in the middle of a line
+
+
+def fetch(url: str, target: Path, conditions: dict[str, str], extra_roots: Path | None) -> Download | None:
+    """None if the server has nothing newer. Messages leave out the URL, which may hold a key."""
+
+    def refuse_downgrade(request: httpx.Request) -> None:
+        if request.url.scheme != "https" and url.lower().startswith("https"):
+            raise FigleafError("the server redirected from HTTPS to plain HTTP")
+
+    roots = httpx.create_ssl_context()
+    if extra_roots:
+        roots.load_verify_locations(extra_roots)
+    # The body is kept as it came. The reader knows gzip, and bounds what it unpacks.
+    coding = "identity" if url.partition("?")[0].endswith(("gz", ".zip", ".bz2", ".xz")) else "gzip"
+    try:
+        with (
+            httpx.Client(
+                verify=roots,
+                timeout=SILENCE_SECONDS,
+                follow_redirects=True,
+                max_redirects=MAX_REDIRECTS,
+                event_hooks={"request": [refuse_downgrade]},
+                trust_env=False,  # the environment's proxy may be this one, which would block an adult list
+            ) as client,
+            client.stream("GET", url, headers={"Accept-Encoding": coding, **conditions}) as response,
+        ):
+            if response.status_code == 304 and conditions:
+                return None
+            if response.status_code != 200:
+                raise FigleafError(f"the server answered {response.status_code} {response.reason_phrase}")
+            return _save(response, target)
+    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, UnicodeError) as error:
+        raise FigleafError(f"the download failed: {error or type(error).__name__}") from None
+
+
+def _save(response: httpx.Response, target: Path) -> Download:
+    headers, deadline = response.headers, time.monotonic() + MAX_SECONDS
+    last = b""
+    with target.open("wb") as file:
+        for last in response.iter_raw():
+            if max(file.tell() + len(last), int(headers.get("content-length", 0))) > MAX_BYTES:
+                raise LimitExceeded(f"the download is over {MAX_BYTES:,} bytes")
+            if time.monotonic() > deadline:
+                raise LimitExceeded(f"the download took over {MAX_SECONDS} seconds")
+            file.write(last)
+    is_framed = bool({"content-length", "transfer-encoding", "content-encoding"} & headers.keys())
+    is_text = headers.get("content-type", "text/").startswith("text/")
+    return Download(
+        {
+            ask: headers[name]
+            for name, ask in _CONDITIONS.items()
+            if name in headers and headers[name].isascii()
+        },
+        may_be_cut=is_text and not is_framed and not last.endswith(b"\n"),
+    )
