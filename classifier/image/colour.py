@@ -82,7 +82,8 @@ def measure(
 
 def net_inputs(features: NDArray[np.float64]) -> NDArray[np.float64]:
     """Counts and sizes span orders of magnitude, so the net sees their logarithms."""
-    return np.where([False, False, False, True, False, True, True], np.log1p(features), features)
+    # The offset keeps a few specks, which come and go with resampling, from moving the score.
+    return np.where([False, False, False, True, False, True, True], np.log(features + 20), features)
 
 
 @dataclass(frozen=True, eq=False)
