@@ -1,0 +1,43 @@
+"""Stage 1's fixed rule: the only way in which colour may clear a picture."""
+
+from functools import cache
+
+import numpy as np
+
+from classifier.image.decoding import Pixels, resized
+from classifier.image.skin import SkinModel
+
+SIDE = 64
+DOUBTFUL_SHARE = 0.01  # one tile of a sheet, a tenth of it skin
+
+
+@cache
+def _cautious_skin() -> SkinModel:
+    """Always the shipped table: a poorly trained one must not clear pictures."""
+    return SkinModel.default().with_threshold(0.1)
+
+
+def shows_no_skin(view: Pixels) -> bool:
+    """True only for a picture of several hues, in which nothing could be skin under any light.
+
+    Grey and dim pixels count as possible skin, so dark skin is cleared no more readily than pale.
+    """
+    pixels = resized(view, SIDE, SIDE)
+    if _doubtful_share(pixels) >= DOUBTFUL_SHARE:
+        return False
+    means = pixels.mean(axis=(0, 1))
+    untinted = (pixels * (140 / np.maximum(means, 1))).clip(0, 255).astype(np.uint8)
+    return _doubtful_share(untinted) < DOUBTFUL_SHARE and not _is_one_tone(pixels)
+
+
+def _doubtful_share(pixels: Pixels) -> float:
+    high, low = pixels.max(axis=2), pixels.min(axis=2)
+    colourless = (high - low < 24) & (high > 4) & (low < 245)
+    return float((colourless | _cautious_skin().mask(pixels)).mean())
+
+
+def _is_one_tone(pixels: Pixels) -> bool:
+    """In a sepia or duotone picture, brightness alone predicts the colour."""
+    colours = pixels.reshape(-1, 3).astype(np.float32)
+    by_brightness = colours[colours.sum(axis=1).argsort()]
+    return float(by_brightness.reshape(SIDE, SIDE, 3).std(axis=1).mean()) < 6

@@ -1,0 +1,61 @@
+"""Where the whole-picture network comes from and where it is kept."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from classifier.image.model_files import int8_name, sha256_of
+from proxy_addon.paths import state_folder
+from proxy_addon.policy.config import ImageSettings
+
+
+@dataclass(frozen=True, slots=True)
+class HubFile:
+    repo: str
+    revision: str | None
+    file: str
+    sha256: str | None
+
+
+OPEN_NSFW = HubFile(
+    "bluefoxcreation/open-nsfw",
+    "0fd53306e9c78e89b216aea7d30f65842a66d591",
+    "open-nsfw.onnx",
+    "864bb37bf8863564b87eb330ab8c785a79a773f4e7c43cb96db52ed8611305fa",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFile:
+    name: str
+    path: Path
+    sha256: str | None
+    hub: HubFile | None  # None: the user supplies the file
+
+    def fault(self) -> str | None:
+        found = sha256_of(self.path)
+        if found is None and not self.path.exists():
+            return "is not downloaded yet" if self.hub else f"is not at {self.path}"
+        if found is None:
+            return f"cannot be read from {self.path}"
+        if self.sha256 and found != self.sha256.lower():
+            return f"has the wrong SHA-256 in {self.path}"
+        return None
+
+
+def stage_two(images: ImageSettings) -> ModelFile:
+    custom = images.model
+    if custom and custom.path:
+        path = custom.path / (custom.file or "model.onnx") if custom.path.is_dir() else custom.path
+        return ModelFile(path.name, path, custom.sha256, None)
+    hub = HubFile(str(custom.repo), custom.revision, str(custom.file), custom.sha256) if custom else OPEN_NSFW
+    name = hub.repo if custom else "open_nsfw"
+    if folder := os.environ.get("FIGLEAF_MODELS"):
+        return ModelFile(name, Path(folder).expanduser() / Path(hub.file).name, hub.sha256, None)
+    origin = hashlib.sha256(f"{hub.repo} {hub.revision} {hub.file}".encode()).hexdigest()[:12]
+    return ModelFile(name, state_folder() / "models" / f"{origin}-{Path(hub.file).name}", hub.sha256, hub)
+
+
+def int8_copy() -> Path:
+    return state_folder() / "models" / int8_name()
