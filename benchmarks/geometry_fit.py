@@ -2,7 +2,8 @@
 
 import argparse
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -14,15 +15,14 @@ from classifier.image.geometry import skin_filter
 from classifier.image.geometry.skin_filter import SATURATION_STEP, Limits, colour_of, find_skin, fit_window
 
 BANDS = 24
-CHOICES = {
-    "texture": (2, 3, 4, 5, 6, 8, 10, 14),
-    "texture_radius": (2, 3, 4, 6),
-    "expansion_radius": (2, 3, 4, 6),
-    "expansion_share": (0.1, 0.2, 0.3, 0.4, 0.5),
-}
+LEAST_GAIN = 1e-4  # a range that holds less of all skin than this is noise
+TEXTURE_PERCENTILE = 90
+EXPANSION_RADII = (2, 3, 4, 6, 8)
+EXPANSION_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 # How much likelier a range of hues must be on skin than elsewhere.
-TIGHT_RATIOS = (1, 1.5, 2, 3, 4)
-LOOSE_RATIOS = (0.1, 0.25, 0.5)
+TIGHT_RATIOS = (0.5, 0.75, 1, 1.5, 2, 3)
+LOOSE_RATIO = 0.15
+OFF_WHITE_BANDS = 2  # highlights take the colour of the light, so the loose test passes any hue there
 
 
 def window(path):
@@ -57,7 +57,8 @@ def hue_ranges(skin, other, ratio):
     for gains in skin - ratio * other:
         totals = np.concatenate([[0], gains.cumsum()])
         net = np.triu(totals - totals[:, None] - 1e-6 * (np.arange(361) - np.arange(361)[:, None]))
-        ranges.append([int(end) for end in np.unravel_index(net.argmax(), net.shape)])
+        ends = np.unravel_index(net.argmax(), net.shape) if net.max() >= LEAST_GAIN else (0, 0)
+        ranges.append([int(end) for end in ends])
     return ranges
 
 
@@ -68,20 +69,17 @@ def rates(photos, limits):
 
 
 def fit(photos):
-    """Change one limit at a time, to mark the most skin net of other pixels, until nothing changes."""
     tables = likelihoods(photos)
-    choices = {
-        "tight_hues": [hue_ranges(*tables, ratio) for ratio in TIGHT_RATIOS],
-        "loose_hues": [hue_ranges(*tables, ratio) for ratio in LOOSE_RATIOS],
-        **CHOICES,
-    }
-    limits, before = Limits(**{name: values[len(values) // 2] for name, values in choices.items()}), None
-    while limits != before:
-        before = limits
-        for name, values in choices.items():
-            trials = [replace(limits, **{name: value}) for value in values]
-            limits = max(trials, key=lambda trial: np.subtract(*rates(photos, trial)))
-    return limits
+    loose = [[0, 360]] * OFF_WHITE_BANDS + hue_ranges(*tables, LOOSE_RATIO)[OFF_WHITE_BANDS:]
+    # A search would turn the texture test off: small faces are rough, and these backdrops are seldom tan.
+    textures = np.concatenate([skin_filter.texture_of(colour.intensity)[truth] for colour, truth in photos])
+    texture = int(np.percentile(textures, TEXTURE_PERCENTILE))
+    tights = [hue_ranges(*tables, ratio) for ratio in TIGHT_RATIOS]
+    trials = [
+        Limits(tight, loose, texture, radius, share)
+        for tight, radius, share in product(tights, EXPANSION_RADII, EXPANSION_SHARES)
+    ]
+    return max(trials, key=lambda trial: np.subtract(*rates(photos, trial)))
 
 
 def report(data, limits):

@@ -16,22 +16,25 @@ from numpy.typing import NDArray
 from classifier.image.geometry.segments import MOST_ASPECT, Points, Ribbon, sample
 from classifier.image.geometry.skin_filter import Mask
 
+type Ends = NDArray[np.intp]  # one pair a row
 type Kind = Literal["limb", "limb-limb girdle", "limb-segment girdle", "spine-thigh group"]
 
 # Lengths are in widths of the segments concerned.
-LONGEST_REACH = 1.5
+LONGEST_REACH = 1.6
 JOINT_GAP = 0.5
 WIDTH_RATIO = 1.6
 MOST_EDGES_CROSSED = 1
-PELVIS = (1.0, 2.0, 3.0)  # shortest, usual, longest
+PELVIS = (1.0, 3.0)
 TRUNK_WIDTH = (1.5, 3.0)
 LEAST_SKIN_ON_LINK = 0.8
 FOLDED = np.radians(35)  # a thigh nearer than this to the pelvis or the trunk would lie inside it
 OPPOSED = np.radians(45)
 TRUNK_LEAN = np.radians(40)  # from square to the pelvis
 
+# These bound the time spent on a busy picture.
+MOST_PELVISES = 1500
 MOST_GROUPS = 24  # of each kind
-INTERVAL_POINTS = 6
+INTERVAL_POINTS = 5
 
 
 @dataclass(frozen=True)
@@ -88,36 +91,34 @@ class _Grouper:
             self.joined[one].append(other)
             self.joined[other].append(one)
         self.hips, self.pelvises = self._pelvises(pairs)
+        self.hip_pairs = sorted(set(map(tuple, self.hips.tolist())))
 
     def limbs(self) -> Iterator[tuple[int, ...]]:
         return ((end, other) for end, others in enumerate(self.joined) for other in others)
 
     def limb_limb_girdles(self) -> Iterator[tuple[int, ...]]:
-        for left, right in self.hips.tolist():
+        for left, right in self.hip_pairs:
             for shins in product(self._shins(left, right), self._shins(right, left)):
                 if not self.clash[shins]:
                     yield left, right, *shins
 
     def limb_segment_girdles(self) -> Iterator[tuple[int, ...]]:
-        for left, right in self.hips.tolist():
+        for left, right in self.hip_pairs:
             for shin in self._shins(left, right) + self._shins(right, left):
                 yield left, right, shin
 
     def spines(self) -> Iterator[tuple[int, ...]]:
-        """Rows are pelvises, and columns are the ends that might be the foot of a trunk."""
-        left, right = self.hips.T
-        middle = self.pelvises.mean(axis=1)
         ratio = self.widths / self.widths[self.hips].mean(axis=1)[:, None]
-        fits = (ratio >= TRUNK_WIDTH[0]) & (ratio <= TRUNK_WIDTH[1]) & ~self.clash[left] & ~self.clash[right]
-        local = (middle[:, None] - self.tips) / self.outward
-        fits &= np.abs(local - local.real.clip(0, self.reach)) <= JOINT_GAP * self.widths
-        across = self.pelvises[:, 1] - self.pelvises[:, 0]
-        fits &= np.abs(((across / np.abs(across))[:, None] / self.outward).real) <= np.sin(TRUNK_LEAN)
-        for thigh in (left, right):
-            fits &= (self.outward[thigh, None] / self.outward).real < np.cos(FOLDED)
-        pelvis, trunk = np.nonzero(fits)
-        attached = self._on_skin(self.tips[trunk], middle[pelvis])
-        return map(tuple, np.column_stack([self.hips[pelvis], trunk])[attached].tolist())
+        free = ~self.clash[self.hips].any(axis=1)
+        pelvis, trunk = np.nonzero((ratio >= TRUNK_WIDTH[0]) & (ratio <= TRUNK_WIDTH[1]) & free)
+        hips, (left, right), down = self.hips[pelvis], self.pelvises[pelvis].T, self.outward[trunk]
+        middle = (left + right) / 2
+        local = (middle - self.tips[trunk]) / down
+        fits = np.abs(local - local.real.clip(0, self.reach[trunk])) <= JOINT_GAP * self.widths[trunk]
+        fits &= np.abs(((right - left) / down).real) <= np.sin(TRUNK_LEAN) * np.abs(right - left)
+        fits &= ((self.outward[hips] / down[:, None]).real < np.cos(FOLDED)).all(axis=1)
+        attached = self._on_skin(self.tips[trunk[fits]], middle[fits])
+        return map(tuple, np.column_stack([hips, trunk])[fits][attached].tolist())
 
     def _shins(self, hip: int, other_hip: int) -> list[int]:
         """What continues this thigh without crossing the other one, or any other segment."""
@@ -136,41 +137,42 @@ class _Grouper:
         covered = (inside & (points.real < self.lengths[:, None, None])).mean(axis=2) > 0.5
         return straddles & straddles.T, covered | covered.T
 
-    def _best_links(self, pairs: NDArray[np.intp], length: float) -> tuple[Points, NDArray[np.float64]]:
-        """For each pair of ends, the line between their intervals that is nearest to a length in widths."""
+    def _links(self, pairs: Ends, shortest: float, longest: float) -> tuple[Ends, Points]:
+        """Each line of a suitable length, in widths, between the intervals of a pair of ends."""
+        widths = self.widths[pairs].mean(axis=1)
+        apart = np.abs(self.tips[pairs[:, 0]] - self.tips[pairs[:, 1]]) - self.reach[pairs].sum(axis=1)
+        pairs, widths = pairs[near := apart <= longest * widths], widths[near]
         ones, others = self.intervals[pairs[:, 0]], self.intervals[pairs[:, 1]]
-        spans = np.abs(ones[:, :, None] - others[:, None]) / self.widths[pairs].mean(axis=1)[:, None, None]
-        extension = np.add.outer(np.arange(INTERVAL_POINTS), np.arange(INTERVAL_POINTS))
-        cost = np.abs(spans - length) + 0.02 * extension  # among equals, the one nearest to the ribbons
-        i, j = np.divmod(cost.reshape(-1, INTERVAL_POINTS**2).argmin(axis=1), INTERVAL_POINTS)
-        rows = np.arange(len(pairs))
-        return np.column_stack([ones[rows, i], others[rows, j]]), spans[rows, i, j]
+        spans = np.abs(ones[:, :, None] - others[:, None]) / widths[:, None, None]
+        pair, i, j = np.nonzero((spans >= shortest) & (spans <= longest))
+        return pairs[pair], np.column_stack([ones[pair, i], others[pair, j]])
 
-    def _joints(self, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
-        links, gaps = self._best_links(pairs, 0)
-        pairs, joints = pairs[gaps <= JOINT_GAP], links[gaps <= JOINT_GAP].mean(axis=1)
+    def _joints(self, pairs: Ends) -> Ends:
+        pairs, links = self._links(pairs, 0, JOINT_GAP)
+        joints = links.mean(axis=1)
         ones, others = self.tips[pairs].T
-        on_edge = sample(self.edges, np.hstack([_line(ones, joints), _line(joints, others)]))
+        on_edge = sample(self.edges, np.hstack([_line(ones, joints, 32), _line(joints, others, 32)]))
         crossings = (on_edge[:, 1:] & ~on_edge[:, :-1]).sum(axis=1)
         linked = self._on_skin(ones, joints) & self._on_skin(joints, others)
-        return np.asarray(pairs[linked & (crossings <= MOST_EDGES_CROSSED)])
+        return np.unique(pairs[linked & (crossings <= MOST_EDGES_CROSSED)], axis=0)
 
-    def _pelvises(self, pairs: NDArray[np.intp]) -> tuple[NDArray[np.intp], Points]:
-        shortest, usual, longest = PELVIS
-        links, spans = self._best_links(pairs, usual)
-        possible = (spans >= shortest) & (spans <= longest) & ~self.crossed[pairs].any(axis=1)
-        pairs, links = pairs[possible], links[possible]
+    def _pelvises(self, pairs: Ends) -> tuple[Ends, Points]:
+        pairs, links = self._links(pairs[~self.crossed[pairs].any(axis=1)], *PELVIS)
         across = (links[:, 1] - links[:, 0]) / np.abs(links[:, 1] - links[:, 0])
         left, right = (-self.outward[pairs] / across[:, None]).T  # the way each thigh leaves the pelvis
         folded = (left.real > np.cos(FOLDED)) | (-right.real > np.cos(FOLDED))
         steep = np.minimum(np.abs(left.imag), np.abs(right.imag)) > np.sin(OPPOSED)
         opposed = steep & (left.imag * right.imag < 0)
-        possible = ~folded & ~opposed & self._on_skin(links[:, 0], links[:, 1])
+        (possible,) = np.nonzero(~folded & ~opposed)
+        possible = possible[:: len(possible) // MOST_PELVISES + 1]
+        possible = possible[self._on_skin(*links[possible].T)]
+        for side in (0, 1):
+            possible = possible[self._on_skin(self.tips[pairs[possible, side]], links[possible, side])]
         return pairs[possible], links[possible]
 
     def _on_skin(self, starts: Points, ends: Points) -> Mask:
-        return np.asarray(sample(self.skin, _line(starts, ends)).mean(axis=1) >= LEAST_SKIN_ON_LINK)
+        return np.asarray(sample(self.skin, _line(starts, ends, 12)).mean(axis=1) >= LEAST_SKIN_ON_LINK)
 
 
-def _line(starts: Points, ends: Points) -> Points:
-    return np.asarray(starts[:, None] + (ends - starts)[:, None] * np.linspace(0, 1, 32))
+def _line(starts: Points, ends: Points, points: int) -> Points:
+    return np.asarray(starts[:, None] + (ends - starts)[:, None] * np.linspace(0, 1, points))

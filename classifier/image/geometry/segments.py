@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +17,20 @@ ANGLE_BINS = 36
 ANGLE_SPREAD = 2  # bins on each side that a symmetry also votes for
 OFFSET_STEP = 3
 WIDTH_STEP = 1.3
-FEWEST_VOTES = 12
+FEWEST_VOTES = 8
 AXIS_TOLERANCE = np.radians(18)
 LONGEST_GAP = 5
 
-SHORTEST = 10
-LEAST_ASPECT, MOST_ASPECT = 0.8, 9.0
+SHORTEST = 7
+LEAST_ASPECT, MOST_ASPECT = 0.6, 9.0
 MOST_WIDTH_VARIATION = 0.2
 LEAST_SKIN = 0.8
-MOST_SECTION_CHANGE = 6.0  # mean change in log intensity between cross-sections two pixels apart
+MOST_SECTION_CHANGE = 10.0  # mean change in log intensity between cross-sections two pixels apart
 MERGE_WIDTH_RATIO = 1.35
 MERGE_ANGLE = np.radians(14)
 
 # These bound the time spent on a busy picture. The strongest come first.
-MOST_PEAKS = 80
+MOST_PEAKS = 64
 MOST_SEGMENTS = 32
 
 
@@ -39,11 +40,11 @@ class Ribbon:
     end: complex
     width: float
 
-    @property
+    @cached_property
     def length(self) -> float:
         return abs(self.end - self.start)
 
-    @property
+    @cached_property
     def direction(self) -> complex:
         return (self.end - self.start) / self.length
 
@@ -53,9 +54,9 @@ class Ribbon:
 
 
 def sample[T: np.generic](plane: NDArray[T], points: Points) -> NDArray[T]:
-    rows = np.rint(points.imag).astype(np.intp).clip(0, plane.shape[0] - 1)
-    columns = np.rint(points.real).astype(np.intp).clip(0, plane.shape[1] - 1)
-    return plane[rows, columns]
+    rows = np.rint(points.imag).astype(np.intp)
+    columns = np.rint(points.real).astype(np.intp)
+    return np.asarray(plane.take(np.ravel_multi_index((rows, columns), plane.shape, mode="clip")))
 
 
 def find_segments(symmetries: Symmetries, intensity: Plane, skin: Mask) -> list[Ribbon]:
@@ -79,8 +80,7 @@ def find_ribbons(symmetries: Symmetries) -> Iterator[Ribbon]:
             return
         voters = np.flatnonzero(ballots == peak) // ballots.shape[1]
         voters = voters[free[voters]]
-        direction = np.sqrt(doubled[voters].sum())
-        direction /= abs(direction)
+        _, direction = _axis(middles[voters], doubled[voters])
         seed = _fullest_run(voters, (middles[voters] / direction).real)
 
         # The cell is coarse, so gather afresh around the axis that its voters suggest.
@@ -94,18 +94,18 @@ def find_ribbons(symmetries: Symmetries) -> Iterator[Ribbon]:
         agrees &= np.abs(local.imag) <= max(2.0, 0.15 * width)
         members = _fullest_run(near[agrees], local.real[agrees]) if agrees.any() else seed
 
-        spent = np.union1d(seed, members)
-        free[spent] = False
-        np.subtract.at(votes, ballots[spent].ravel(), 1)
+        for used in (seed, members):
+            np.subtract.at(votes, ballots[used[free[used]]].ravel(), 1)
+            free[used] = False
 
         centre, direction = _axis(middles[members], doubled[members])
         along = ((middles[members] - centre) / direction).real
         widths = symmetries.width[members]
         width = float(widths.mean())
-        ribbon = Ribbon(centre + along.min() * direction, centre + along.max() * direction, width)
+        start, end = (centre + float(reach) * direction for reach in (along.min(), along.max()))
         steady = widths.std() <= MOST_WIDTH_VARIATION * width
-        if steady and len(members) >= FEWEST_VOTES and ribbon.length >= SHORTEST:
-            yield ribbon
+        if steady and len(members) >= FEWEST_VOTES and abs(end - start) >= SHORTEST:
+            yield Ribbon(start, end, width)
 
 
 def _ballots(symmetries: Symmetries) -> NDArray[np.int32]:

@@ -15,6 +15,7 @@ type Mask = NDArray[np.bool_]
 WINDOW = (128, 192)
 BORDER = 10
 COLOUR_RADIUS = 2
+TEXTURE_RADII = (4, 6)
 SATURATION_STEP = 5
 LIMITS_FILE = Path(__file__).with_name("limits.json")
 
@@ -29,7 +30,6 @@ class Limits:
     tight_hues: list[list[int]]  # [from, to) in degrees, for each band of saturation
     loose_hues: list[list[int]]
     texture: int
-    texture_radius: int
     expansion_radius: int
     expansion_share: float
 
@@ -86,11 +86,11 @@ def colour_of(window: NDArray[np.uint8]) -> Colour:
     return Colour(intensity, *hue_and_saturation(*smooth))
 
 
-def texture_of(intensity: Plane, radius: int) -> NDArray[np.uint8]:
-    """Median absolute deviation. The second window is half as large again as the first."""
+def texture_of(intensity: Plane) -> NDArray[np.uint8]:
+    """Median absolute deviation."""
+    first, second = (2 * radius + 1 for radius in TEXTURE_RADII)
     levels = np.rint(intensity).astype(np.uint8)
-    deviation = cv2.absdiff(levels, cv2.medianBlur(levels, 2 * radius + 1))
-    return np.asarray(cv2.medianBlur(deviation, 2 * (radius * 3 // 2) + 1), np.uint8)
+    return np.asarray(cv2.medianBlur(cv2.absdiff(levels, cv2.medianBlur(levels, first)), second), np.uint8)
 
 
 def has_skin_hue(hue: Plane, saturation: Plane, ranges: list[list[int]]) -> Mask:
@@ -100,7 +100,7 @@ def has_skin_hue(hue: Plane, saturation: Plane, ranges: list[list[int]]) -> Mask
 
 
 def find_skin(colour: Colour, limits: Limits) -> Skin:
-    smooth = texture_of(colour.intensity, limits.texture_radius) <= limits.texture
+    smooth = texture_of(colour.intensity) <= limits.texture
     tight = smooth & has_skin_hue(colour.hue, colour.saturation, limits.tight_hues)
     side = 2 * limits.expansion_radius + 1
     expanded = tight | (cv2.blur(tight.astype(np.float32), (side, side)) >= limits.expansion_share)

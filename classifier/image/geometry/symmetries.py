@@ -4,18 +4,17 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from classifier.image.geometry.skin_filter import Mask, Plane
 
 SMOOTHING = 1.5
-CONTRAST = (12, 24)  # Canny's two thresholds, as the height of a step in log intensity
+CONTRAST = (20, 40)  # Canny's two thresholds, as the height of a step in log intensity
 SHORTEST_CURVE = 8
 NARROWEST, WIDEST = 6, 72
 MOST_SKEW = np.radians(28)  # between the two sides
 
 # These bound the time spent on a busy picture.
-MOST_EDGE_POINTS = 2500
+MOST_EDGE_POINTS = 1600
 PARTNERS = 2  # on each side of a point; the second sees past a crease or a shadow
 
 
@@ -59,7 +58,7 @@ def find_symmetries(edges: Edges, skin: Mask) -> Symmetries:
 
     # Padding spares the rays a bounds check.
     pad = WIDEST + 2
-    marked, normal, inside = (np.pad(plane, pad) for plane in (edges.marked, edges.normal, skin))
+    marked, normal, inside = np.pad(edges.marked, pad), np.pad(edges.normal, pad), np.pad(skin, pad)
     steps = np.arange(NARROWEST - 1, WIDEST + 1, dtype=np.float32)
     ray_x = np.rint(np.cos(heading)[:, None] * steps).astype(np.int32)
     ray_y = np.rint(np.sin(heading)[:, None] * steps).astype(np.int32)
@@ -68,7 +67,7 @@ def find_symmetries(edges: Edges, skin: Mask) -> Symmetries:
     cells = origin[:, None] + (ray_y * stride + ray_x)
 
     on_edge = _watertight(marked).take(cells)
-    ray, step = np.nonzero(on_edge[:, 1:] & ~on_edge[:, :-1])
+    ray, step = np.divmod(np.flatnonzero(on_edge[:, 1:] & ~on_edge[:, :-1]), len(steps) - 1)
     step += 1
     skew = (normal.take(cells[ray, step]) - heading[ray] + np.pi / 2) % np.pi - np.pi / 2
     half_x, half_y = ray_x[ray, step] / 2, ray_y[ray, step] / 2
@@ -85,7 +84,7 @@ def find_symmetries(edges: Edges, skin: Mask) -> Symmetries:
     )
 
 
-def _watertight(marked: Mask) -> NDArray[np.bool_]:
+def _watertight(marked: Mask) -> Mask:
     """Fill the corners of diagonal steps, through which a ray would slip."""
     filled = marked.copy()
     filled[1:, 1:] |= marked[:-1, 1:] & marked[1:, :-1]
