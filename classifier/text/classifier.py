@@ -1,0 +1,126 @@
+"""The word-frequency classifier: a body or a search in, a score with its terms out."""
+
+import codecs
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from classifier.errors import FigleafError, LimitExceeded
+from classifier.text.decoding import Form, decode, stream_decoder
+from classifier.text.extraction import extract
+from classifier.text.folding import fold
+from classifier.text.lexicon import Lexicon
+from classifier.text.phrase_lists import PhraseLists
+from classifier.text.reading import Reading, Vocabulary
+from classifier.text.scoring import TextScore
+from classifier.text.slicing import cut
+from classifier.text.word_lists import Entry, Role, Term, built_in_lists, parse_word_list
+
+__all__ = ["Form", "TextClassifier", "TextScore", "TextStream", "decode"]
+
+MAX_QUERY_CHARACTERS = 100_000
+# A stream reads an unfinished tag again with every piece; this bounds the sum of those readings.
+MAX_REREAD_CHARACTERS = 100_000_000
+
+_SLICE = 512 * 1024  # the parser holds the GIL for a few milliseconds on this much
+_STREAM_HEAD = 4096  # bytes that settle a stream's encoding
+_STREAM_SLICE = 4096
+_KEPT = 1024  # left after a cut, so that the rest is never too short to judge fairly
+
+
+class TextClassifier:
+    """Safe to share between threads."""
+
+    def __init__(
+        self, add: Mapping[str, float] = {}, cancel: Collection[str] = (), phrase_lists: Sequence[Path] = ()
+    ) -> None:
+        for word in (*add, *cancel):
+            if not fold(word).strip():
+                raise FigleafError(f"the word {word!r} under text has no letters or digits to match")
+        lists = tuple(built_in_lists().items())
+        added = [Entry(Term(word, Role.SUPPORTING, weight), [word]) for word, weight in add.items()]
+        phrases = PhraseLists(phrase_lists) if phrase_lists else None
+        self._vocabulary = Vocabulary(
+            _built_in(lists, tuple(sorted(cancel))), Lexicon(added) if added else None, phrases
+        )
+        sources = (lists, sorted(add.items()), sorted(cancel), phrases and phrases.rules)
+        self.identity = hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
+
+    def score(
+        self, body: bytes, form: Form, *, charset: str | None = None, url: str = "", rating: str | None = None
+    ) -> TextScore:
+        """`body` is decompressed; `charset` and `rating` come from the HTTP headers."""
+        reading = self._reading(url, rating)
+        rest = _read_slices(reading, decode(body, form, charset), form, _SLICE)
+        reading.add(extract(rest, form), len(rest))
+        return reading.score()
+
+    def score_query(self, query: str) -> TextScore:
+        if len(query) > MAX_QUERY_CHARACTERS:
+            raise LimitExceeded(f"the search is longer than {MAX_QUERY_CHARACTERS:,} characters")
+        return Reading(self._vocabulary).score_query(query)
+
+    def stream(
+        self, form: Form, *, charset: str | None = None, url: str = "", rating: str | None = None
+    ) -> "TextStream":
+        return TextStream(self._reading(url, rating), form, charset)
+
+    def _reading(self, url: str, rating: str | None) -> Reading:
+        reading = Reading(self._vocabulary, url)
+        reading.note_rating(rating)
+        return reading
+
+
+class TextStream:
+    """Judges a body that arrives in pieces, cut anywhere. It keeps a tally and a short unsettled tail."""
+
+    def __init__(self, reading: Reading, form: Form, charset: str | None) -> None:
+        self._reading = reading
+        self._form: Form = form
+        self._charset = charset
+        self._head = b""
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._tail = ""
+        self._reread = 0
+
+    def feed(self, piece: bytes) -> TextScore:
+        """The score of everything so far."""
+        self._tail = _read_slices(self._reading, self._unsettled(piece), self._form, _STREAM_SLICE)
+        self._reread = self._reread + len(self._tail) if len(self._tail) > 4 * _STREAM_SLICE else 0
+        if self._reread > MAX_REREAD_CHARACTERS:
+            raise LimitExceeded("a streamed page has left one tag unfinished for too long")
+        so_far = self._reading.copy()
+        so_far.add(extract(self._tail, self._form), len(self._tail))
+        return so_far.score()
+
+    def _unsettled(self, piece: bytes) -> str:
+        if self._decoder:
+            return self._tail + self._decoder.decode(piece)
+        self._head += piece
+        if len(self._head) < _STREAM_HEAD:
+            return decode(self._head, self._form, self._charset)
+        head, self._head = self._head, b""
+        self._decoder = stream_decoder(head, self._form, self._charset)
+        return self._decoder.decode(head).removeprefix("\ufeff")
+
+
+def _read_slices(reading: Reading, source: str, form: Form, longest: int) -> str:
+    """Read `source` until at most `longest` is left, or no more can be settled. Returns what is left."""
+    rest, position = "", 0
+    while len(rest) + len(source) - position > longest:
+        # Doubling keeps the work linear while a single tag runs on through many slices.
+        more = source[position : position + max(_SLICE, len(rest))]
+        position += len(more)
+        window = rest + more
+        done, rest = cut(window, form, len(window) - _KEPT)
+        if done:
+            reading.add(extract(done, form), len(done))
+        elif not more and len(rest) >= len(window):
+            break
+    return rest + source[position:]
+
+
+@lru_cache(maxsize=8)
+def _built_in(lists: tuple[tuple[str, str], ...], cancel: tuple[str, ...]) -> Lexicon:
+    return Lexicon((entry for name, text in lists for entry in parse_word_list(text, name)), cancel)

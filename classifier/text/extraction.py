@@ -1,0 +1,94 @@
+"""The text of each form of body."""
+
+import json
+import re
+from collections.abc import Callable
+
+from classifier.text.decoding import Form
+from classifier.text.markup import Content, read_html, read_xml
+
+# Strings are picked out without parsing, so depth costs nothing and cut-off or prefixed JSON still reads.
+_JSON_STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)\\?(?:"[ \t\r\n]*+(:)?)?')
+_BAD_ESCAPE = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
+_JSON = json.JSONDecoder(strict=False)
+_TAG = re.compile(r"<[a-zA-Z/]|&#?\w{2,8};")
+_EVENT_DATA = re.compile(r"(?<![^\r\n])data: ?([^\r\n]*)")
+
+# A body is a list of words, not a page, when nearly all of its distinct entries are bare words.
+_LIST_ENTRIES = 40
+_LIST_SHARE = 0.85
+_ENTRY_BYTES = 40
+
+
+def extract(source: str, form: Form) -> Content:
+    content = _READERS[form](source)
+    if content.data:
+        content.body = "\n".join([content.body, *(_read_json(data).body for data in content.data)])
+    return content
+
+
+def _read_plain(source: str) -> Content:
+    entries = [entry.strip() for line in source.splitlines() for entry in line.split(",")]
+    return Content(" ".join(_without_word_list(entries)))
+
+
+def _read_json(source: str) -> Content:
+    return _from_values(_without_word_list(_json_values(source)))
+
+
+def _read_events(source: str) -> Content:
+    values: list[str] = []
+    for data in _EVENT_DATA.findall(source):
+        values += _json_values(data) if data.lstrip().startswith(("{", "[", '"')) else [data]
+    return _from_values(values)
+
+
+def _json_values(source: str) -> list[str]:
+    values: list[str] = [value for value, colon in _JSON_STRING.findall(source) if value and not colon]
+    if "\\" not in source:
+        return values
+    array = '["' + '","'.join(values) + '"]'
+    try:
+        values = _JSON.decode(array)
+    except ValueError:
+        values = _JSON.decode(_BAD_ESCAPE.sub(r"\1", array))
+    return values
+
+
+def _from_values(values: list[str]) -> Content:
+    # Each fragment is parsed alone, so that an unclosed comment in one cannot hide the next.
+    shown = [_shown(read_html(value)) if _TAG.search(value) else value for value in values]
+    return Content("\n".join(shown))
+
+
+def _shown(fragment: Content) -> str:
+    return f"{fragment.title}\n{fragment.body}"
+
+
+def _without_word_list(entries: list[str]) -> list[str]:
+    """Dictionaries, tag tables and swear-word filters lose their bare words. Any sentences remain."""
+    distinct = set(entries)
+    if len(distinct) < _LIST_ENTRIES:
+        return entries
+    bare = set(filter(_is_bare_word, distinct))
+    if len(bare) < _LIST_SHARE * len(distinct):
+        return entries
+    return [entry for entry in entries if entry not in bare]
+
+
+def _is_bare_word(entry: str) -> bool:
+    # A leading space marks a piece of running text; a slash or scheme, a link to something on offer.
+    return (
+        entry.count(" ") < 2
+        and not entry.startswith((" ", "/", "http:", "https:"))
+        and len(entry.encode(errors="replace")) <= _ENTRY_BYTES
+    )
+
+
+_READERS: dict[Form, Callable[[str], Content]] = {
+    "html": read_html,
+    "xml": read_xml,
+    "plain": _read_plain,
+    "json": _read_json,
+    "events": _read_events,
+}

@@ -1,0 +1,123 @@
+"""What a browser would show of HTML or XML."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import turbohtml
+from turbohtml import Element, PlainText, Text
+
+from classifier.errors import LimitExceeded
+
+MAX_FRAME_DEPTH = 8  # srcdoc inside srcdoc
+MAX_DEPTH = 500  # browsers stop nesting elements at 512
+
+_AS_TEXT = PlainText(images=True, layout="strict", bullet="")
+_DESCRIPTIONS = {
+    "description",
+    "keywords",
+    "og:title",
+    "og:description",
+    "twitter:title",
+    "twitter:description",
+}
+_RATINGS = {"rating", "pics-label"}
+# The text renderer pads tables into a grid, skips captions, and runs these others into their neighbours.
+_BOXES = "table, caption, tr, td, th, button, option, label, textarea, center, text, svg title, desc"
+# Style sheets usually lay these out as separate boxes: tags, menu items, the parts of a card.
+_NEIGHBOURS = "a + a, a + span, span + a, span + span"
+_SHELL_CHARACTERS = 200
+
+_XML_ONLY = re.compile(
+    r"<!\[CDATA\[|\]\]>|<(?:script|style|title|textarea|iframe)\b[^<>]*+(?<=/)>"
+    r"|</?(?:description|summary|content|category|name|item|entry)\b[^<>]*+>"
+)
+_ENTITY_DEFINITION = re.compile(r"<!ENTITY\s")
+
+
+@dataclass(slots=True)
+class Content:
+    """The text of a document, or of a slice of one."""
+
+    body: str
+    title: str = ""
+    summary: str = ""  # meta descriptions and keywords
+    prominent: str = ""  # headings and links, which are in the body too
+    ratings: tuple[str, ...] = ()
+    data: tuple[str, ...] = ()  # JSON from which scripts will build an otherwise empty page
+    too_deep: bool = False
+
+
+def read_xml(source: str) -> Content:
+    # Browsers show XML up to its first error, which a strict parser would not, so it is read as HTML.
+    return read_html(_XML_ONLY.sub("\n", _ENTITY_DEFINITION.sub("<!>", source)))
+
+
+def read_html(source: str, frame_depth: int = 0) -> Content:
+    if frame_depth > MAX_FRAME_DEPTH:
+        raise LimitExceeded(f"frames are nested more than {MAX_FRAME_DEPTH} deep")
+    document = turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
+    titles, summary, ratings, frames = [], [], [], []
+    for element in document.select("title, meta, iframe, template"):
+        if element.tag == "title":
+            titles.append(element.text)
+        elif element.tag == "meta":
+            name = (
+                element.attr("name") or element.attr("property") or element.attr("http-equiv") or ""
+            ).lower()
+            if name in _DESCRIPTIONS:
+                summary.append(element.attr("content") or "")
+            elif name in _RATINGS:
+                ratings.append(element.attr("content") or "")
+        elif element.tag == "template" and document.root:  # shadow roots, and what scripts copy into the page
+            document.root.extend(
+                [Text(" "), *(node for part in element.children for node in _contents(part))]
+            )
+        elif framed := element.attr("srcdoc"):
+            frames.append(read_html(framed, frame_depth + 1))
+
+    for element in document.select(_BOXES):
+        element.tag = "div"
+    for element in document.select(_NEIGHBOURS):
+        if _starts_a_word(element):
+            element.insert_before(Text(" "))
+    body = document.to_text(_AS_TEXT)
+    is_shell = len(body) < _SHELL_CHARACTERS
+    return Content(
+        body="\n".join([*titles[1:], body, *(f"{frame.title}\n{frame.body}" for frame in frames)]),
+        title=" ".join(titles[0].split()) if titles else "",
+        summary="\n".join(dict.fromkeys(summary)),
+        prominent=_prominent_text(document, len(body)),
+        ratings=(*ratings, *(rating for frame in frames for rating in frame.ratings)),
+        data=tuple(script.text for script in document.select("script[type*=json]")) if is_shell else (),
+        too_deep=_final_depth(document) > MAX_DEPTH,
+    )
+
+
+def _contents(node: turbohtml.Node) -> Sequence[turbohtml.Node]:
+    return node.children if isinstance(node, turbohtml.DocumentFragment) else [node]
+
+
+def _starts_a_word(element: Element) -> bool:
+    """False for the letters or syllables of a word that is split over several tags."""
+    before = element.previous_sibling
+    if not isinstance(before, Element):
+        return False
+    return len(next(element.strings, "")) > 3 and len(next(before.strings, "")) != 1
+
+
+def _prominent_text(document: turbohtml.Document, room: int) -> str:
+    parts = []
+    for element in document.select("h1, h2, h3, a"):
+        parts.append(text := element.text)
+        room -= len(text) - text.count(" ")
+        if room < 0:  # nested headings would repeat the page once for each level
+            break
+    return "\n".join(parts)
+
+
+def _final_depth(node: turbohtml.Node) -> int:
+    depth = 0
+    while len(node):
+        node, depth = node[-1], depth + 1
+    return depth

@@ -1,0 +1,92 @@
+"""e2guardian and DansGuardian phrase lists, scored by their own rules."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ahocorasick_rs import AhoCorasick
+
+from classifier.errors import FigleafError
+from classifier.text.decoding import decode
+
+MAX_INCLUDE_DEPTH = 20
+
+_INCLUDE = re.compile(r"\.include\s*<([^<>]+)>", re.IGNORECASE)
+_PHRASE = re.compile(r"<([^<>]*)>?")  # published lists leave out a ">" here and there
+_WEIGHT = re.compile(r"\s*([-+]?\d{1,9})\s*(%?)\s*")
+_COMMENT = re.compile(r"(?<=>)[^<>#]*#.*")
+_NOT_WORDS = re.compile(r"[\W_]+")
+
+
+class Rule(NamedTuple):
+    phrases: tuple[str, ...]  # all must be on the page
+    effect: Literal["points", "share", "ban", "exception"]
+    weight: float = 0
+
+    @property
+    def name(self) -> str:
+        return ",".join(f"<{phrase}>" for phrase in self.phrases)
+
+
+class PhraseLists:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        seen: set[Path] = set()
+        self.rules = list(dict.fromkeys(rule for path in paths for rule in _read(path, seen, ())))
+        self._by_first_phrase = defaultdict(list)
+        for rule in self.rules:
+            self._by_first_phrase[rule.phrases[0]].append(rule)
+        self._automaton = AhoCorasick(sorted({phrase for rule in self.rules for phrase in rule.phrases}))
+
+    def find(self, text: str) -> set[str]:
+        # Their phrases are often substrings, so accents stay: folded, "kåt" would match "skate".
+        lowered = " ".join(text.lower().split())
+        both = f" {lowered} \n {_NOT_WORDS.sub(' ', lowered)} "
+        return set(self._automaton.find_matches_as_strings(both, overlapping=True))
+
+    def satisfied(self, found: frozenset[str]) -> list[Rule]:
+        candidates = (rule for phrase in sorted(found) for rule in self._by_first_phrase.get(phrase, ()))
+        return [rule for rule in candidates if found.issuperset(rule.phrases)]
+
+
+def _read(path: Path, seen: set[Path], parents: tuple[Path, ...], origin: str = "") -> Iterator[Rule]:
+    if len(parents) > MAX_INCLUDE_DEPTH:
+        raise FigleafError(f"{origin}includes are nested more than {MAX_INCLUDE_DEPTH} deep")
+    try:
+        if path.resolve() in seen:
+            return
+        seen.add(path.resolve())
+        text = decode(path.read_bytes(), "plain", None)
+    except (OSError, ValueError) as problem:
+        cause = getattr(problem, "strerror", None) or problem
+        raise FigleafError(f"{origin}cannot read the phrase list {path}: {cause}") from None
+    # e2guardian learns from its config which lists are exceptions; their names are all that we have.
+    excepting = any(file.name.lower().startswith("exception") for file in (*parents, path))
+    for number, written in enumerate(re.split(r"\r\n?|\n", text), 1):
+        line, place = written.strip(), f"{path}, line {number}: "
+        if not line or line.startswith("#"):
+            continue
+        if include := _INCLUDE.match(line):
+            yield from _read(path.parent / include[1].strip(), seen, (*parents, path), place)
+        elif not line.startswith("<"):
+            raise FigleafError(f"{place}expected <phrase><weight>, .Include<file> or a # comment")
+        elif rule := _rule(_COMMENT.sub("", line), excepting):
+            yield rule
+
+
+def _rule(line: str, excepting: bool) -> Rule | None:
+    phrases = _PHRASE.findall(line.lower())
+    weight = (
+        _WEIGHT.fullmatch(phrases[-1]) if len(phrases) > 1 and not re.search(r",\s*<[^<]*$", line) else None
+    )
+    if weight:
+        phrases.pop()
+    # Like e2guardian, pass over a line that was cut short: as a ban, "<ga" would block most of the web.
+    if ">" not in line or not all(phrase.strip() for phrase in phrases):
+        return None
+    if not weight:
+        return Rule(tuple(phrases), "exception" if excepting else "ban")
+    if weight[2]:
+        return Rule(tuple(phrases), "share", int(weight[1]) / 100)
+    return Rule(tuple(phrases), "points", int(weight[1]))

@@ -1,0 +1,169 @@
+"""Turns the terms found in a text into points. docs/text.md gives the formula and the reasons for it."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from classifier.text.lexicon import Hit
+from classifier.text.word_lists import Role, Term
+from classifier.verdict import Measure, Strictness, Verdict
+
+THRESHOLDS: dict[Strictness, float] = {"lenient": 80, "standard": 50, "strict": 30}
+
+_BYTES_A_WORD = 7  # of folded text; serves scripts without spaces too
+_SCALE = 20
+_SHORTEST_WORDS = 20  # added to every length, so that a few words alone are not infinitely dense
+_PASSAGE_BYTES = 200 * _BYTES_A_WORD
+_MOST_REPEATS = 8
+_VARIETY = (0, 0.5, 0.8, 1)  # by the number of distinct adult terms
+_SUPPORT_SHARE = 1.0
+HEAD_BOOST, PROMINENT_BOOST = 1.5, 1.25
+
+_TRADE_WEIGHT = 8  # terms this heavy advertise; they are seldom used to inform
+_TRADE_VOIDS_CONTEXT = 50
+_FULL_CONTEXT = 20
+_MOST_RELIEF_SHARE, _MOST_RELIEF = 0.65, 60
+_DISCUSSED_BYTES = 60 * _BYTES_A_WORD
+
+_QUERY_SCALE = 14  # one term of weight 4 passes the standard threshold
+_SHOWN_TERMS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class TextScore:
+    score: float
+    title: str = ""
+    terms: Mapping[str, float] = field(default_factory=dict)  # the points that make up the score
+    notes: tuple[str, ...] = ()
+    shares: Mapping[str, float] = field(default_factory=dict)  # further terms, as shares of the threshold
+
+    def verdict(self, strictness: Strictness) -> Verdict:
+        threshold = THRESHOLDS[strictness]
+        shares = {name: share * threshold for name, share in self.shares.items()}
+        score = round(max(0, self.score + sum(shares.values())), 1)
+        ranked = sorted({**self.terms, **shares}.items(), key=lambda item: -abs(item[1]))[:_SHOWN_TERMS]
+        flagged = score > threshold
+        reasons = (f"text scores {score:g}, above {threshold:g}", *self.notes) if flagged else ()
+        terms = {name: round(points, 1) for name, points in ranked}
+        return Verdict(flagged, score, reasons, (Measure("text", score, threshold),), terms)
+
+
+@dataclass(slots=True)
+class Tally:
+    """All that scoring needs of a text, in space that does not grow with its length."""
+
+    counts: Counter[Term] = field(default_factory=Counter)
+    size: int = 0
+    boosts: dict[Term, float] = field(default_factory=dict)
+    passage: Counter[Term] = field(default_factory=Counter)  # the densest so far
+    statement: Term | None = None
+
+    def copy(self) -> "Tally":
+        return Tally(self.counts.copy(), self.size, self.boosts.copy(), self.passage, self.statement)
+
+    def add(self, hits: list[Hit], size: int) -> None:
+        self.counts.update([hit.term for hit in hits])
+        self.size += size
+        if self.size > _PASSAGE_BYTES:
+            self.passage = max([self.passage, *_passages(hits)], key=self._passage_score)
+        self.statement = self.statement or next(_statements_made(hits), None)
+
+    def boost(self, hits: list[Hit], factor: float) -> None:
+        for _, term in hits:
+            self.boosts[term] = max(factor, self.boosts.get(term, 1))
+
+    def points(self) -> dict[str, float]:
+        """Each term's points: the page's or its densest passage's, less what context takes off."""
+        spans = [self._span(self.counts, self.size), self._span(self.passage, _PASSAGE_BYTES)]
+        best = max(spans, key=lambda span: sum(span.values()))
+        named = {term.name: points for term, points in best.items()}
+        if best:
+            named |= self._relief(best)
+        if self.statement:
+            named[self.statement.name] = self.statement.weight
+        return named
+
+    def _passage_score(self, counts: Counter[Term]) -> float:
+        return sum(self._span(counts, _PASSAGE_BYTES).values())
+
+    def _span(self, counts: Counter[Term], size: int) -> dict[Term, float]:
+        adult = _weigh(counts, self.boosts, Role.ADULT)
+        if not adult:
+            return {}
+        scale = _density(size) * _VARIETY[min(len(adult), len(_VARIETY) - 1)]
+        return {term: points * scale for term, points in _with_support(adult, counts, self.boosts).items()}
+
+    def _relief(self, span: dict[Term, float]) -> dict[str, float]:
+        context = _weigh(self.counts, self.boosts, Role.CONTEXT)
+        if not context:
+            return {}
+        strength = min(1, sum(context.values()) * _density(self.size) / _FULL_CONTEXT)
+        trade = sum(points for term, points in span.items() if term.weight >= _TRADE_WEIGHT)
+        belief = strength * max(0, 1 - trade / _TRADE_VOIDS_CONTEXT)
+        relief = belief * min(_MOST_RELIEF, _MOST_RELIEF_SHARE * sum(span.values()))
+        return {_context_name(context): -relief} if relief else {}
+
+
+def query_points(hits: list[Hit]) -> dict[str, float]:
+    """A search is too short for density. One that asks or seeks help counts only its trade terms."""
+    counts = Counter({hit.term for hit in hits})
+    adult = _weigh(counts, {}, Role.ADULT)
+    points = _with_support(adult, counts, {}) if adult else {}
+    named = {term.name: value * _QUERY_SCALE for term, value in points.items()}
+    context = {term: term.weight for term in counts if term.role in (Role.CONTEXT, Role.QUESTION)}
+    if context and adult and max(term.weight for term in adult) < _TRADE_WEIGHT:
+        named[_context_name(context)] = -sum(named.values()) * (1 - min(1, len(adult) ** 2 / 10))
+    return named
+
+
+def damped(count: int) -> float:
+    return 1 + math.log2(min(count, _MOST_REPEATS)) / 2
+
+
+def _weigh(counts: Counter[Term], boosts: Mapping[Term, float], *roles: Role) -> dict[Term, float]:
+    return {
+        term: term.weight * damped(count) * boosts.get(term, 1)
+        for term, count in counts.items()
+        if term.role in roles and term.weight
+    }
+
+
+def _with_support(
+    adult: dict[Term, float], counts: Counter[Term], boosts: Mapping[Term, float]
+) -> dict[Term, float]:
+    """Words with innocent uses can strengthen adult terms but never stand in for them."""
+    support = _weigh(counts, boosts, Role.SUGGESTIVE, Role.SUPPORTING)
+    share = min(1, _SUPPORT_SHARE * sum(adult.values()) / sum(support.values())) if support else 0
+    return adult | {term: points * share for term, points in support.items()}
+
+
+def _density(size: int) -> float:
+    return _SCALE / math.sqrt(size / _BYTES_A_WORD + _SHORTEST_WORDS)
+
+
+def _passages(hits: list[Hit]) -> Iterator[Counter[Term]]:
+    """Half-overlapping stretches that hold an adult term."""
+    step = _PASSAGE_BYTES // 2
+    steps = {start // step for start, term in hits if term.role is Role.ADULT}
+    for first in sorted(steps | {place - 1 for place in steps}):
+        yield Counter([hit.term for hit in _between(hits, first * step, first * step + _PASSAGE_BYTES)])
+
+
+def _statements_made(hits: list[Hit]) -> Iterator[Term]:
+    """Record-keeping statements, unless the words around one show that it is being discussed."""
+    for start, term in hits:
+        if term.role is Role.STATEMENT:
+            nearby = _between(hits, start - _DISCUSSED_BYTES, start + _DISCUSSED_BYTES)
+            if len({hit.term for hit in nearby if hit.term.role is Role.CONTEXT}) < 2:
+                yield term
+
+
+def _between(hits: list[Hit], start: int, end: int) -> list[Hit]:
+    return hits[bisect_left(hits, (start,)) : bisect_left(hits, (end,))]
+
+
+def _context_name(context: Mapping[Term, float]) -> str:
+    strongest = sorted(context, key=lambda term: (-context[term], term.name))[:3]
+    return f"context ({', '.join(term.name for term in strongest)})"

@@ -1,0 +1,80 @@
+"""Where a body may be cut, so that its two parts read as the whole would.
+
+Streams are cut to keep their memory bounded. Big pages are cut because the parser holds the GIL.
+"""
+
+import re
+
+from classifier.text.decoding import Form
+
+_TAG_REST = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|(?!["'])))*+>"""
+_RAW_NAMES = ("script", "style", "title", "textarea", "xmp")
+_RAW_TEXT = rf"(?:{'|'.join(_RAW_NAMES)})(?=[\s/>])"
+_RAW_ELEMENT = "|".join(rf"<{name}(?=[\s/>]).*?</{name}(?=[\s/>]){_TAG_REST}" for name in _RAW_NAMES)
+_WHOLE_MARKUP = re.compile(
+    rf"""(?: [^<]++
+           | <(?!{_RAW_TEXT})/?[a-z]{_TAG_REST}
+           | <{_RAW_TEXT}{_TAG_REST}(?<=/>)
+           | {_RAW_ELEMENT}
+           | <!--(?:-?>|.*?--!?>)
+           | <(?:!(?!--)|\?|/(?![a-z]))[^>]*+>
+           | <(?=[^a-z!?/])
+        )*+""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE | re.ASCII,
+)
+_UNSEEN = re.compile(rf"<!--|<(script|style)(?=[\s/>]){_TAG_REST}", re.IGNORECASE | re.ASCII)
+_ENCODED_RUN = re.compile(r"([\w+/%]{64})[\w+/%]++", re.ASCII)
+_WHOLE_JSON = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+(?:"|\\?\n))*+')
+_WHOLE_CHARACTERS = re.compile(r'"(?:[^"\\]++|\\u.{4}|\\[^u])*+')
+
+
+def cut(source: str, form: Form, near: int) -> tuple[str, str]:
+    """A part that ends at or before `near`, and the rest, which reads correctly on its own."""
+    end = _word_break(source, near)
+    if form in ("html", "xml"):
+        end = _matched_to(_WHOLE_MARKUP, source, end)
+        return (source[:end], source[end:]) if end else _cut_open_markup(source, near)
+    if form == "json":
+        return _cut_json(source, end)
+    if form == "events":
+        return _cut_events(source, end)
+    return source[:end], source[end:]
+
+
+def _word_break(source: str, near: int) -> int:
+    for separator in ("\n", "><", " ", ",", "。"):
+        if (place := source.rfind(separator, near // 2, near)) >= 0:
+            return place + 1
+    return near
+
+
+def _cut_open_markup(source: str, near: int) -> tuple[str, str]:
+    """The source begins with a tag, script or comment that runs past `near`."""
+    if opening := _UNSEEN.match(source, 0, near):
+        closing = re.compile(f"</{opening[1]}[\\s/>]" if opening[1] else "--!?>", re.IGNORECASE | re.ASCII)
+        found = closing.search(source, opening.end())
+        resume = found.start() if found else len(source) - len("</script")
+        if resume > opening.end():
+            return "", opening[0] + source[resume:]
+    return "", _ENCODED_RUN.sub(r"\1", source)  # most long tags hold a data: URI
+
+
+def _cut_json(source: str, near: int) -> tuple[str, str]:
+    if end := _matched_to(_WHOLE_JSON, source, near):
+        return source[:end], source[end:]
+    end = _matched_to(_WHOLE_CHARACTERS, source, near)
+    return source[:end], '"' + source[end:]
+
+
+def _cut_events(source: str, near: int) -> tuple[str, str]:
+    if end := max(source.rfind("\n", 0, near), source.rfind("\r", 0, near)) + 1:
+        return source[:end], source[end:]
+    if source.removeprefix("data:").lstrip().startswith(("{", "[", '"')):
+        done, rest = _cut_json(source[len("data:") :], near)
+        return f"data:{done}", f"data:[{rest}"
+    return source[:near], f"data:{source[near:]}"
+
+
+def _matched_to(pattern: re.Pattern[str], source: str, limit: int) -> int:
+    match = pattern.match(source, 0, limit)
+    return match.end() if match else 0

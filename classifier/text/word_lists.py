@@ -1,0 +1,89 @@
+"""Reads the files in wordlists/. Their format is described in wordlists/README.md."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from importlib.resources import files
+from typing import NamedTuple
+
+from classifier.errors import FigleafError
+from classifier.text.decoding import decode
+
+
+class Role(StrEnum):
+    ADULT = "adult"
+    SUGGESTIVE = "suggestive"
+    OFFER = "offers"
+    SUPPORTING = "supporting"
+    STATEMENT = "statements"
+    CONTEXT = "context"
+    QUESTION = "questions"
+    INNOCENT = "innocent"
+
+
+class Term(NamedTuple):
+    name: str
+    role: Role
+    weight: float
+
+
+class Entry(NamedTuple):
+    term: Term
+    spellings: list[str]
+
+
+_CHOICES = re.compile(r"\{([^{}]*)\}")
+_ENDINGS = re.compile(r"\(([^()]*)\)")
+_BRACKET = re.compile(r"[(){}|]")
+
+
+def built_in_lists() -> dict[str, str]:
+    """Each language's file name and text."""
+    lists = sorted((file.name, file) for file in files("wordlists").iterdir() if file.name.endswith(".words"))
+    return {name: decode(file.read_bytes(), "plain", None) for name, file in lists}
+
+
+def parse_word_list(text: str, file_name: str) -> Iterator[Entry]:
+    role = None
+    for number, whole_line in enumerate(text.splitlines(), 1):
+        line = whole_line.partition("#")[0].strip().lower()
+        try:
+            if line.startswith("["):
+                role = _role(line)
+            elif line and role is None:
+                raise ValueError("a section such as [adult] must come first")
+            elif line and role:
+                yield from _entries(line, role)
+        except ValueError as problem:
+            raise FigleafError(f"wordlists/{file_name}, line {number}: {problem}") from None
+
+
+def _role(heading: str) -> Role:
+    name = heading.strip("[] ")
+    if name not in Role:
+        raise ValueError(f"{heading} is no section; the sections are {', '.join(Role)}")
+    return Role(name)
+
+
+def _entries(line: str, role: Role) -> Iterator[Entry]:
+    weight = 0.0
+    if role not in (Role.INNOCENT, Role.QUESTION):
+        number, colon, line = line.partition(":")
+        if not (colon and re.fullmatch(r"\d+(\.\d+)?\s*", number) and math.isfinite(weight := float(number))):
+            raise ValueError("expected a weight, a colon and words, such as '5: word, other word'")
+    for written in filter(None, map(str.strip, line.split(","))):
+        for phrase in _expand(written, _CHOICES, []):
+            spellings = _expand(phrase, _ENDINGS, [""])
+            if _BRACKET.search(spellings[0]):
+                raise ValueError(f"the brackets in '{written}' do not match")
+            yield Entry(Term(" ".join(spellings[0].split()), role, weight), spellings)
+
+
+def _expand(written: str, brackets: re.Pattern[str], also: list[str]) -> list[str]:
+    parts = brackets.split(written)
+    if len(parts) == 1:
+        return parts
+    options = [also + part.split("|") if index % 2 else [part] for index, part in enumerate(parts)]
+    return ["".join(choice) for choice in itertools.product(*options)]
