@@ -1,0 +1,31 @@
+"""`figleaf doctor`: why is this computer not filtered, or without a web?"""
+
+from pathlib import Path
+
+import typer
+
+from proxy_addon.cli.options import ConfigOption
+from proxy_addon.cli.setup import ProxyOption, RootOption
+from proxy_addon.cli.terminal import plain
+
+_COLOURS = {"ok": "green", "note": "yellow", "broken": "red"}
+
+
+def doctor(config: ConfigOption = None, proxy: ProxyOption = None, root: RootOption = Path("/")) -> None:
+    """Check each link from the config to the browsers, and say how to mend it. Exits 1 if one is broken."""
+    from proxy_addon.cli.machine import checks, probe
+    from proxy_addon.cli.machine.layout import Machine
+
+    machine = Machine(root)
+    broken = False
+    for finding in (
+        checks.examine_client(machine, probe.parse_address(proxy))
+        if proxy
+        else checks.examine(machine, config)
+    ):
+        broken |= finding.state == "broken"
+        state = typer.style(f"{finding.state:6}", fg=_COLOURS[finding.state])
+        typer.echo(f"{state}  {finding.link:9} {plain(finding.text)}")
+        if finding.mend:
+            typer.echo(f"{'':18}{plain(finding.mend)}")
+    raise typer.Exit(int(broken))

@@ -1,0 +1,1 @@
+"""Changing and checking the machine: browser policies, the service, and the record that undoes them."""

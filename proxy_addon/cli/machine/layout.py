@@ -1,0 +1,36 @@
+"""Where set-up puts things on Linux."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+ACCOUNT = "figleaf"
+PROGRAM = "/opt/figleaf"
+LAUNCHER = "/usr/local/bin/figleaf"  # on sudo's PATH, which a home folder is not
+SETTINGS = "/etc/figleaf"
+CONFIG = f"{SETTINGS}/config.yaml"
+MODELS = f"{SETTINGS}/models"
+STATE = "/var/lib/figleaf"
+DATA = (SETTINGS, STATE)
+UNIT = "/etc/systemd/system/figleaf.service"
+UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/figleaf.service"
+SYSUSERS = "/etc/sysusers.d/figleaf.conf"
+# Root acts on what this says, so it lies outside the folder that the service can write to.
+JOURNAL = "/var/lib/figleaf-setup.json"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """This computer, or a staging folder that stands for one."""
+
+    root: Path = Path("/")
+
+    @property
+    def live(self) -> bool:
+        return self.root == Path("/")
+
+    @property
+    def has_service(self) -> bool:
+        return self.path(UNIT).exists() and self.path(PROGRAM).exists()
+
+    def path(self, name: str) -> Path:
+        return self.root / name.lstrip("/")

@@ -1,0 +1,88 @@
+"""`figleaf setup`: from an installed Figleaf to filtered browsers, and back."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from classifier.errors import FigleafError
+from proxy_addon.cli.options import ConfigOption
+
+
+class Platform(StrEnum):
+    LINUX = "linux"
+    MACOS = "macos"
+    WINDOWS = "windows"
+
+
+_THIS_PLATFORM = {"darwin": Platform.MACOS, "win32": Platform.WINDOWS}.get(sys.platform, Platform.LINUX)
+
+ProxyOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Use a Figleaf that already runs, such as on another computer."),
+]
+RootOption = Annotated[
+    Path,
+    typer.Option(
+        metavar="DIR",
+        help="Work on a staging folder in place of this Linux system.",
+        show_default=False,
+        file_okay=False,
+        resolve_path=True,
+    ),
+]
+
+
+def setup(
+    config: ConfigOption = None,
+    try_: Annotated[
+        bool, typer.Option("--try", help="Open a throw-away filtered browser, and change nothing.")
+    ] = False,
+    browser: Annotated[str | None, typer.Option(metavar="NAME", help="The browser for --try.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to every question.")] = False,
+    adult_list: Annotated[
+        bool | None, typer.Option(help="Subscribe to a public list of adult sites. Default: ask.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Put back what set-up changed.")] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="With --undo: also delete the service's config, log and CA.")
+    ] = False,
+    proxy: ProxyOption = None,
+    platform: Annotated[Platform, typer.Option(help="The system to set up.")] = _THIS_PLATFORM,
+    output: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where macOS and Windows files go.", file_okay=False)
+    ] = Path("figleaf-setup"),
+    root: RootOption = Path("/"),
+) -> None:
+    """Start Figleaf at boot, and lock Chrome, Chromium, Edge and Firefox to it."""
+    from proxy_addon.cli.machine.dialogue import Dialogue
+    from proxy_addon.cli.machine.layout import Machine
+
+    for misused, message in (
+        (try_ and undo, "--try changes nothing, so it cannot go with --undo"),
+        (purge and not undo, "--purge goes with --undo"),
+        (browser and not try_, "--browser goes with --try"),
+        (proxy and adult_list, "with --proxy, lists are set in that Figleaf's own config"),
+        (
+            platform != _THIS_PLATFORM and (platform == Platform.LINUX or not (proxy or undo)),
+            f"to set up a {platform} computer from here, give this proxy's address with --proxy"
+            if platform != Platform.LINUX
+            else "run `figleaf setup` on the Linux computer itself",
+        ),
+    ):
+        if misused:
+            raise FigleafError(message)
+    dialogue = Dialogue(Machine(root), config, proxy, yes, adult_list)
+    try:
+        if try_:
+            dialogue.try_out(browser)
+        elif platform != Platform.LINUX:
+            dialogue.export(platform, output, undo)
+        elif undo:
+            dialogue.undo(purge)
+        else:
+            dialogue.set_up()
+    except OSError as error:
+        raise FigleafError(f"{error.filename or 'set-up'}: {error.strerror or error}") from error

@@ -1,0 +1,92 @@
+"""The page that connects a phone or tablet: certificate, fingerprint, QR code, PAC file and a test."""
+
+import hashlib
+import ipaddress
+import json
+import ssl
+from collections.abc import Callable
+
+from proxy_addon import paths
+from proxy_addon.portal.pages import block_page
+from proxy_addon.portal.rendering import PortalRequest, Reply, render
+from proxy_addon.records import PORTAL_HOST
+
+
+def fingerprint(certificate_pem: str) -> str:
+    """SHA-256 of a certificate, written the way phones and browsers show it."""
+    return hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate_pem)).digest().hex(" ").upper()
+
+
+def handle(request: PortalRequest) -> Reply | None:
+    route = _ROUTES.get(request.path.partition("?")[0])
+    return route(request) if route and request.method in ("GET", "HEAD") else None
+
+
+def _reply(media_type: str, body: bytes) -> Reply:
+    headers = {"Content-Type": media_type, "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return Reply(200, headers, body)
+
+
+def _page(request: PortalRequest) -> Reply:
+    import segno  # few workers ever serve this page
+
+    address = request.proxy_address
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
+    code = None if _is_loopback(host) else segno.make_qr(f"http://{address}/")
+    return render(
+        "devices.html",
+        wide=True,
+        address=address,
+        host=host,
+        port=port,
+        portal=PORTAL_HOST,
+        fingerprint=fingerprint(paths.ca_certificate().read_text()),
+        qr_code=code and code.svg_data_uri(scale=5, light="#fff"),
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _certificate_for_phones(_: PortalRequest) -> Reply:
+    # No Content-Disposition: Safari offers to install a certificate only when it is not an attachment.
+    return _reply("application/x-x509-ca-cert", ssl.PEM_cert_to_DER_cert(paths.ca_certificate().read_text()))
+
+
+def _certificate_as_text(_: PortalRequest) -> Reply:
+    return _reply("application/x-pem-file", paths.ca_certificate().read_bytes())
+
+
+def _pac_file(request: PortalRequest) -> Reply:
+    # No "; DIRECT" after it: a device that cannot reach the proxy gets no web, not an unfiltered one.
+    script = (
+        f"function FindProxyForURL(url, host) {{ return {json.dumps('PROXY ' + request.proxy_address)}; }}\n"
+    )
+    return _reply("application/x-ns-proxy-autoconfig", script.encode())
+
+
+def _ping(_: PortalRequest) -> Reply:
+    """A picture that loads from the reserved host only through the proxy, and by HTTPS only with trust."""
+    return _reply("image/svg+xml", b'<svg xmlns="http://www.w3.org/2000/svg" width="1" height="1"/>')
+
+
+def _sample_block(request: PortalRequest) -> Reply | None:
+    if request.headers.get("host", PORTAL_HOST).lower() != PORTAL_HOST:
+        return None  # opened without the proxy, where a block page would be false comfort
+    language = request.headers.get("accept-language", "")
+    return block_page("site-rule", f"https://{PORTAL_HOST}/test", language)
+
+
+_ROUTES: dict[str, Callable[[PortalRequest], Reply | None]] = {
+    "/": _page,
+    "/figleaf-ca.crt": _certificate_for_phones,
+    "/figleaf-ca.pem": _certificate_as_text,
+    "/proxy.pac": _pac_file,
+    "/ping": _ping,
+    "/test": _sample_block,
+}
