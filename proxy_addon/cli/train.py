@@ -58,6 +58,10 @@ def skin(
         f"and takes {roc.false_alarms[point]:.1%} of the others for skin."
     )
     _saved(out / SKIN)
+    if not (out / ADULT).exists():
+        print(
+            "The shipped adult detector was fitted to the shipped skin model: `figleaf train adult` comes next."
+        )
     for part in (PERSON, ADULT):
         if (out / part).exists():
             complain(
