@@ -59,9 +59,7 @@ def skin(
     )
     _saved(out / SKIN)
     if not (out / ADULT).exists():
-        print(
-            "The shipped adult detector was fitted to the shipped skin model: `figleaf train adult` comes next."
-        )
+        print("The shipped adult detector was fitted to another skin model: run `figleaf train adult` next.")
     for part in (PERSON, ADULT):
         if (out / part).exists():
             complain(
