@@ -7,6 +7,7 @@ well be what identifies the page, so it becomes `***` and a fingerprint, which s
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable
 from urllib.parse import unquote, unquote_plus
 
@@ -72,20 +73,20 @@ def matches(granted: str, asked: str) -> bool:
     """Whether `asked` is the page that was logged as `granted`. Both are a path with its query."""
     granted_path, _, granted_query = granted.partition("?")
     asked_path, _, asked_query = asked.partition("?")
-    if unquote(granted_path) != unquote(_mask_path(asked_path)):
+    if _plain(granted_path) != _plain(_mask_path(asked_path)):
         return False
     if unquote(granted_query) == _stand_in(asked_query):
         return True
     expected, found = _parameters(granted_query), _parameters(asked_query)
     return len(expected) == len(found) and all(
-        name == other_name and unquote_plus(value) in (MASK, unquote_plus(other), _stand_in(other))
+        name == other_name and _plain(value) in (MASK, _plain(other), _stand_in(other))
         for (name, value), (other_name, other) in zip(expected, found, strict=True)
     )
 
 
 def _parameters(query: str) -> list[tuple[str, str]]:
     pairs = (_split(parameter) for parameter in query.split("&") if parameter)
-    return sorted(((unquote_plus(name), value) for name, value in pairs), key=lambda pair: pair[0])
+    return sorted(((_plain(name), value) for name, value in pairs), key=lambda pair: pair[0])
 
 
 def _split(parameter: str) -> tuple[str, str]:
@@ -98,9 +99,14 @@ def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(_WORD_BREAK.sub("_", unquote_plus(name)).lower()))
 
 
+def _plain(text: str) -> str:
+    """One spelling, whether or not the policy has decoded it already."""
+    return unicodedata.normalize("NFC", unquote(unquote(text))).replace("+", " ").lower()
+
+
 def _stand_in(value: str) -> str:
     """A password inside the value is left out of the fingerprint, from which it could be guessed."""
-    return MASK + fingerprint(_mask_pairs(_CREDENTIALS.sub("", unquote(unquote_plus(value)))).lower())
+    return MASK + fingerprint(_mask_pairs(_CREDENTIALS.sub("", _plain(value))))
 
 
 def _mask_pairs(text: str) -> str:

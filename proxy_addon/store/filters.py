@@ -7,6 +7,7 @@ from datetime import datetime
 from ipaddress import IPv6Address, ip_address
 
 from classifier.errors import FigleafError
+from proxy_addon.store.rows import host_of
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _SPAN = re.compile(
@@ -58,3 +59,8 @@ def parse_client(text: str) -> str:
     except ValueError:
         raise FigleafError(f'"{text}" is not the IP address of one device, such as 192.168.1.20') from None
     return str((isinstance(address, IPv6Address) and address.ipv4_mapped) or address)
+
+
+def parse_site(text: str) -> str:
+    """A site as the log names it, from a host name or a pasted address."""
+    return host_of(text.strip()).removeprefix("www.")

@@ -44,12 +44,12 @@ class Log:
         self._database = database
         self._tallies = tallies
 
-    def add(self, rows: Sequence[Row]) -> None:
+    def add(self, rows: Sequence[Row]) -> int:
         with self._database.writing() as connection:
-            self.add_within(connection, rows)
+            return self.add_within(connection, rows)
 
-    def add_within(self, connection: Connection, rows: Sequence[Row]) -> None:
-        """Rows that are already there are skipped: a writer may not have heard that its commit worked."""
+    def add_within(self, connection: Connection, rows: Sequence[Row]) -> int:
+        """How many were new. A writer may send rows again, not having heard that its commit worked."""
         times = {row["time"] for row in rows}
         query = select(events.c.time, events.c.nonce).where(events.c.time.in_(times))
         known = {(time, nonce) for time, nonce in connection.execute(query)}
@@ -58,6 +58,7 @@ class Log:
             connection.execute(insert(events), fresh)
             self._tallies.count(connection, added, 1)
             self._database.index(connection, added)
+        return len(fresh)
 
     def get(self, number: int) -> Entry | None:
         with self._database.reading() as connection:

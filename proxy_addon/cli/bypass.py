@@ -1,0 +1,48 @@
+"""`figleaf bypass`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from classifier.errors import FigleafError
+from proxy_addon.cli.options import ConfigOption
+from proxy_addon.cli.terminal import plain
+
+AUTHOR = "figleaf bypass"
+
+
+def bypass(
+    address: Annotated[str, typer.Argument(help="The device's IP address. Without it: list bypasses.")] = "",
+    span: Annotated[
+        str, typer.Option("--for", metavar="TIME", help="Such as 30m or 2h; 24h at most.")
+    ] = "15m",
+    end: Annotated[bool, typer.Option("--end", help="Filter that device again now.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Stop filtering one device for a set time. This is logged."""
+    from proxy_addon.policy.loading import find_config, load_config
+    from proxy_addon.policy.policy import Policy
+    from proxy_addon.store.filters import parse_client, parse_span
+    from proxy_addon.store.store import open_store
+
+    if end and not address:
+        raise FigleafError("--end needs the device's address")
+    client = address and parse_client(address)
+    settings = load_config(find_config(config))
+    with open_store(settings.log.database) as store:
+        if not client:
+            running = [grant for grant in store.active_grants(time.time()) if grant.effect == "bypass"]
+            lines = [_sentence(grant.target, grant.expires) for grant in running]
+            print("\n".join(lines) or "Every device is filtered.")
+        elif end:
+            ended = store.grants.end_bypass(client, AUTHOR)
+            print(plain(f"{client} is filtered again." if ended else f"{client} had no bypass."))
+        else:
+            profile = Policy(settings).profile_for(client).name
+            print(_sentence(client, store.grants.start_bypass(client, profile, parse_span(span), AUTHOR)))
+            print(plain(f"To end it sooner: figleaf bypass {client} --end"))
+
+
+def _sentence(client: str, until: float | None) -> str:
+    return plain(f"{client} is not filtered until {time.strftime('%a %H:%M', time.localtime(until))}.")

@@ -1,0 +1,40 @@
+"""`figleaf password`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from classifier.errors import FigleafError
+from proxy_addon.cli.options import ConfigOption
+from proxy_addon.cli.terminal import plain
+
+
+def password(
+    link: Annotated[bool, typer.Option("--link", help="Print a one-time link that sets it instead.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Set or reset the console's password. It is asked for, or read from standard input."""
+    from proxy_addon.console.access import password_link
+    from proxy_addon.policy.loading import find_config, load_config
+    from proxy_addon.store.store import open_store
+
+    settings = load_config(find_config(config))
+    with open_store(settings.log.database) as store:
+        if link:
+            print(password_link(settings, settings.console.listen.port, store.logins.new_link()))
+            print("It works once, within 24 hours, while Figleaf is running.", file=sys.stderr)
+        else:
+            store.logins.set_password(_ask())
+            print(f"The password is set in {plain(store.database.name)}. Everyone is signed out.")
+
+
+def _ask() -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.readline(8192).decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    from getpass import getpass
+
+    typed = getpass("New password: ")
+    if typed != getpass("Once more: "):
+        raise FigleafError("the two passwords differ; nothing was changed")
+    return typed

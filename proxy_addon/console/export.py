@@ -1,0 +1,46 @@
+"""Events as JSON and as CSV, for the console's download and for `figleaf log`."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from proxy_addon.store.rows import Entry
+
+CSV_COLUMNS = ("time", "client", "profile", "action", "category", "kind", "url", "page", "title", "reasons")
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Where a formula could start: at the front of a cell, or after the semicolon that many locales split on.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@＝＋－＠])")
+
+
+def iso_time(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).astimezone().isoformat(timespec="seconds")
+
+
+def json_line(entry: Entry) -> str:
+    event = entry.event
+    fields = {"id": entry.id, **{name: getattr(event, name) for name in (*CSV_COLUMNS, "terms", "digest")}}
+    measures = [{"name": m.name, "score": m.score, "threshold": m.threshold} for m in event.measures]
+    return json.dumps({**fields, "time": iso_time(event.time), "measures": measures})
+
+
+def csv_pieces(entries: Iterable[Entry]) -> Iterator[str]:
+    buffer = io.StringIO()
+    buffer.write("\ufeff")  # or Excel takes it for a legacy encoding
+    writer = csv.writer(buffer)
+    writer.writerow(CSV_COLUMNS)
+    for entry in entries:
+        event = entry.event
+        texts = (event.client, event.profile, event.url, event.page, event.title, " | ".join(event.reasons))
+        client, profile, *rest = (_FORMULA.sub(r"\1'", _CONTROL.sub(" ", text)) for text in texts)
+        writer.writerow(
+            (iso_time(event.time), client, profile, event.action, event.category, event.kind, *rest)
+        )
+        if buffer.tell() > 65536:
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()

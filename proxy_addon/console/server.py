@@ -1,0 +1,110 @@
+"""The console process: its web server, and the chores that run beside it."""
+
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import Any
+
+from cheroot import wsgi
+from cheroot.makefile import MakeFile
+from cheroot.server import HTTPConnection
+from cheroot.ssl import Adapter
+
+from proxy_addon.console.access import uses_tls
+from proxy_addon.console.app import MAX_BODY, create_app
+from proxy_addon.console.certificate import load_identity, machine_names, names_in
+from proxy_addon.console.context import Console
+from proxy_addon.console.webhook import Webhook
+from proxy_addon.policy.config import Config
+from proxy_addon.records import Status
+from proxy_addon.store.errors import StoreError
+from proxy_addon.store.store import LazyStore
+
+CHORE_SECONDS = 1.0
+
+
+class _Tls(Adapter):
+    """Leaves the handshake to `_Connection`. Cheroot's own makes it in the one thread that accepts."""
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        self.context = context
+
+    def bind(self, sock: socket.socket) -> socket.socket:
+        return sock
+
+    def wrap(self, sock: socket.socket) -> tuple[ssl.SSLSocket, dict[str, str]]:
+        wrapped = self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+        return wrapped, self.get_environ()
+
+    def get_environ(self) -> dict[str, str]:
+        return {"wsgi.url_scheme": "https"}
+
+    def makefile(self, sock: socket.socket, mode: str = "r", bufsize: int = 8192) -> Any:
+        return MakeFile(sock, mode, bufsize)
+
+
+class _Connection(HTTPConnection):
+    def communicate(self) -> bool:
+        if isinstance(self.socket, ssl.SSLSocket):
+            try:
+                self.socket.do_handshake()
+            except OSError:  # plain HTTP, or a browser that has not yet accepted the certificate
+                return False
+        return bool(super().communicate())
+
+
+class _Server(wsgi.Server):
+    ConnectionClass = _Connection
+    max_request_header_size = 65536
+    max_request_body_size = MAX_BODY
+
+    def __init__(self, listener: socket.socket, app: Any) -> None:
+        address = listener.getsockname()[:2]
+        super().__init__(address, app, 16, "Figleaf", request_queue_size=64, timeout=5, shutdown_timeout=1)
+        self.expiration_interval = 0.2  # also how long stopping takes
+        self._listener = listener
+
+    def bind(self, *_: Any) -> socket.socket:
+        self.socket = self._listener
+        return self._listener
+
+
+def serve(
+    config: Callable[[], Config], status: Callable[[], Status], listener: socket.socket, stop: threading.Event
+) -> None:
+    console = Console(config, status, LazyStore(config().log.database))
+    tls = None
+    # The socket has the last word: the config may have been edited since it was bound.
+    if uses_tls(config()) or not ip_address(listener.getsockname()[0]).is_loopback:
+        context, certificate = load_identity(config())
+        console = replace(console, host_names=machine_names() | names_in(certificate))
+        tls = _Tls(context)
+    server = _Server(listener, create_app(console))
+    server.ssl_adapter = tls
+    server.prepare()
+    serving = threading.Thread(target=server.serve, name="console")
+    serving.start()
+    chores = [
+        threading.Thread(target=_repeat, args=(chore, stop), daemon=True)
+        for chore in (Webhook(console).send_due, lambda: console.store().log.scrub())
+    ]
+    for thread in chores:
+        thread.start()
+    try:
+        stop.wait()
+    finally:
+        server.stop()
+        serving.join()
+        for thread in chores:
+            thread.join(1)
+        console.store.close()
+
+
+def _repeat(chore: Callable[[], None], stop: threading.Event) -> None:
+    while not stop.wait(CHORE_SECONDS):
+        with suppress(StoreError):  # the views and the health check report it
+            chore()

@@ -1,0 +1,53 @@
+"""Telling the administrator of requests and bursts of blocks, by a POST of JSON."""
+
+import time
+from typing import Any
+
+from proxy_addon.console.context import Console
+from proxy_addon.console.export import iso_time
+
+TIMEOUT = 5
+BURST_CHECK_SECONDS = 10
+
+# Chat services show `text` or `content` as markup and preview its links, so neither holds a site or a message.
+_SENTENCES = {
+    "request": "Figleaf: {client} ({profile}) asks for a page to be unblocked.",
+    "burst": "Figleaf: {client} ({profile}) had {pages} pages blocked within five minutes.",
+}
+
+
+class Webhook:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._next_burst_check = 0.0
+
+    def send_due(self) -> None:
+        problems = self._console.own_problems
+        if not (url := self._console.config().console.webhook):
+            problems.pop("webhook", None)
+            return
+        announcements = self._console.store().announcements
+        if time.monotonic() >= self._next_burst_check:
+            self._next_burst_check = time.monotonic() + BURST_CHECK_SECONDS
+            announcements.notice_bursts()
+        while claimed := announcements.claim():
+            number, facts = claimed
+            if failure := _post(url, number, facts):
+                problems["webhook"] = f"The webhook failed ({failure}). It is tried each minute for an hour."
+                return
+            announcements.sent(number)
+            problems.pop("webhook", None)
+
+
+def _post(url: str, number: int, facts: dict[str, Any]) -> str | None:
+    """The cause of a failure, without the URL, which is often a secret."""
+    import httpx
+
+    sentence = _SENTENCES[facts["type"]].format(**facts)
+    payload = {"id": number, **facts, "time": iso_time(facts["time"]), "text": sentence, "content": sentence}
+    try:
+        # The environment's proxy may be Figleaf itself. The reply's body is never read.
+        with httpx.stream("POST", url, json=payload, timeout=TIMEOUT, trust_env=False) as response:
+            return None if response.is_success else f"status {response.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        return type(error).__name__
