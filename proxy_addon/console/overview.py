@@ -68,5 +68,5 @@ def _empty_bars(days: int) -> list[Bar]:
 
 def _round_up(highest: int) -> int:
     """A top for the chart whose half is a round number too."""
-    unit = 10 ** max(0, int(math.log10(highest or 1)) - 1)
+    unit: int = 10 ** max(0, int(math.log10(highest or 1)) - 1)
     return next(step * unit for step in (4, 10, 16, 20, 30, 40, 60, 80, 100) if step * unit >= highest)

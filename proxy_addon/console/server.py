@@ -54,7 +54,7 @@ class _Connection(HTTPConnection):
                 self.socket.do_handshake()
             except OSError:  # plain HTTP, or a browser that has not yet accepted the certificate
                 return False
-        return bool(super().communicate())
+        return bool(super().communicate())  # type: ignore[no-untyped-call]
 
 
 class _Server(wsgi.Server):

@@ -9,7 +9,7 @@ from proxy_addon.console.export import iso_time
 TIMEOUT = 5
 BURST_CHECK_SECONDS = 10
 
-# Chat services show `text` or `content` as markup and preview its links, so neither holds a site or a message.
+# Chat services show these as markup and preview their links, so they hold no site and no message.
 _SENTENCES = {
     "request": "Figleaf: {client} ({profile}) asks for a page to be unblocked.",
     "burst": "Figleaf: {client} ({profile}) had {pages} pages blocked within five minutes.",

@@ -1,0 +1,66 @@
+"""Events, and a store on each kind of database."""
+
+import io
+import time
+
+import pytest
+from PIL import Image
+
+from proxy_addon.records import Event
+from proxy_addon.store.filters import Filter
+from proxy_addon.store.rows import to_row
+from proxy_addon.store.store import open_store
+
+CLIENT = "192.168.1.20"
+
+on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
+on_postgres = pytest.mark.parametrize("database", ["postgres"], indirect=True)
+
+
+def event(url="https://blocked.example/page", **changes):
+    fields = {"time": time.time(), "client": CLIENT, "profile": "default", "action": "blocked"}
+    fields |= {"category": "adult-text", "kind": "page", "reasons": ("the text scored 90",)}
+    return Event(url=url, **fields | changes)
+
+
+def picture(number=0, **changes):
+    fields = {"action": "blurred", "category": "adult-picture", "kind": "image", "digest": f"{number:064x}"}
+    fields |= {"page": "https://gallery.example/album", "preview": png(16), "reasons": ("a flagged picture",)}
+    return event(f"https://cdn.example/{number}.jpg", **fields | changes)
+
+
+def png(side):
+    file = io.BytesIO()
+    Image.new("RGB", (side, side), "teal").save(file, "PNG")
+    return file.getvalue()
+
+
+def add(store, *events):
+    """Log the events, and return the last one's entry."""
+    store.log.add([to_row(one) for one in events])
+    return store.log.get(store.log.newest_id())
+
+
+def urls(store, **wanted):
+    return [entry.event.url for entry in store.log.find(Filter(**wanted))]
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+@pytest.fixture
+def database(request):
+    if getattr(request, "param", "sqlite") == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return None
+
+
+@pytest.fixture
+def store(database):
+    with open_store(database) as opened:
+        yield opened
