@@ -24,6 +24,7 @@ MAX_QUERY_CHARACTERS = 100_000
 MAX_REREAD_CHARACTERS = 100_000_000
 
 _SLICE = 512 * 1024  # the parser holds the GIL for a few milliseconds on this much
+_FEW_TAGS = 50_000
 _STREAM_HEAD = 4096  # bytes that settle a stream's encoding
 _STREAM_SLICE = 4096
 _KEPT = 1024  # left after a cut, so that the rest is never too short to judge fairly
@@ -52,7 +53,10 @@ class TextClassifier:
     ) -> TextScore:
         """`body` is decompressed; `charset` and `rating` come from the HTTP headers."""
         reading = self._reading(url, rating)
-        rest = _read_slices(reading, decode(body, form, charset), form, _SLICE)
+        rest = decode(body, form, charset)
+        # Finding a place to cut costs more than parsing, so a big page with few tags is read whole.
+        if len(rest) > _SLICE and (len(rest) > 4 * _SLICE or rest.count("<") > _FEW_TAGS):
+            rest = _read_slices(reading, rest, form, _SLICE)
         reading.add(extract(rest, form), len(rest))
         return reading.score()
 

@@ -44,15 +44,14 @@ def _read_events(source: str) -> Content:
 
 
 def _json_values(source: str) -> list[str]:
-    values: list[str] = [value for value, colon in _JSON_STRING.findall(source) if value and not colon]
+    values = [value for value, colon in _JSON_STRING.findall(source) if value and not colon]
     if "\\" not in source:
         return values
     array = '["' + '","'.join(values) + '"]'
     try:
-        values = _JSON.decode(array)
+        return list(_JSON.decode(array))
     except ValueError:
-        values = _JSON.decode(_BAD_ESCAPE.sub(r"\1", array))
-    return values
+        return list(_JSON.decode(_BAD_ESCAPE.sub(r"\1", array)))
 
 
 def _from_values(values: list[str]) -> Content:

@@ -65,7 +65,9 @@ def fold(text: str) -> bytes:
         kept = np.concatenate(([True], ~loose, [True]))
         letters, scripts = letters[kept], scripts[kept]
         letters = np.insert(letters, (scripts[1:] != scripts[:-1]).nonzero()[0] + 1, _SPACE)
-    return b" " + b"  ".join(letters.tobytes().decode("utf-32-le").encode().split()) + b" "
+    in_word = letters != _SPACE
+    words = letters[1:].compress(in_word[1:] | in_word[:-1])  # each with one space after it
+    return b" " + words.tobytes().decode("utf-32-le").encode().replace(b" ", b"  ")[:-1]
 
 
 def is_unspaced(character: str) -> bool:

@@ -60,7 +60,7 @@ class Lexicon:
             if index in self._subjects:
                 pairs = list(self._pairs(folded, matches, place))
                 hits += [Hit(start, pair) for pair in pairs or [term]]
-            elif term.role is not Role.OFFER and term.role is not Role.INNOCENT:
+            elif term.role is not Role.INNOCENT:
                 hits.append(Hit(start, term))
         return hits
 

@@ -1,8 +1,9 @@
 """What a browser would show of HTML or XML."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import turbohtml
 from turbohtml import Element, PlainText, Text
@@ -42,7 +43,7 @@ class Content:
     body: str
     title: str = ""
     summary: str = ""  # meta descriptions and keywords
-    prominent: str = ""  # headings and links, which are in the body too
+    prominent: Callable[[], str] = str  # headings and links, which are in the body too; seldom needed
     ratings: tuple[str, ...] = ()
     data: tuple[str, ...] = ()  # JSON from which scripts will build an otherwise empty page
     too_deep: bool = False
@@ -87,7 +88,7 @@ def read_html(source: str, frame_depth: int = 0) -> Content:
         body="\n".join([*titles[1:], body, *(f"{frame.title}\n{frame.body}" for frame in frames)]),
         title=" ".join(titles[0].split()) if titles else "",
         summary="\n".join(dict.fromkeys(summary)),
-        prominent=_prominent_text(document, len(body)),
+        prominent=partial(_prominent_text, document, len(body)),
         ratings=(*ratings, *(rating for frame in frames for rating in frame.ratings)),
         data=tuple(script.text for script in document.select("script[type*=json]")) if is_shell else (),
         too_deep=_final_depth(document) > MAX_DEPTH,

@@ -66,7 +66,7 @@ class Reading:
         # Position only matters once there is an adult term, and most pages have none.
         if any(hit.term.role is Role.ADULT for hit in hits):
             self.tally.boost(find(fold(head)), HEAD_BOOST)
-            self.tally.boost(find(fold(content.prominent)), PROMINENT_BOOST)
+            self.tally.boost(find(fold(content.prominent())), PROMINENT_BOOST)
         self.tally.add(hits, len(folded))
         self._find_users_terms(text, folded)
 

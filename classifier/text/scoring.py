@@ -13,18 +13,19 @@ from classifier.verdict import Measure, Strictness, Verdict
 THRESHOLDS: dict[Strictness, float] = {"lenient": 80, "standard": 50, "strict": 30}
 
 _BYTES_A_WORD = 7  # of folded text; serves scripts without spaces too
-_SCALE = 20
-_SHORTEST_WORDS = 20  # added to every length, so that a few words alone are not infinitely dense
-_PASSAGE_BYTES = 200 * _BYTES_A_WORD
+_SCALE = 23
+_SHORTEST_WORDS = 10  # added to every length, so that a few words alone are not infinitely dense
+_PASSAGE_BYTES = (80 * _BYTES_A_WORD, 320 * _BYTES_A_WORD)
 _MOST_REPEATS = 8
-_VARIETY = (0, 0.5, 0.8, 1)  # by the number of distinct adult terms
-_SUPPORT_SHARE = 1.0
+_VARIETY = {Role.ADULT: 0.35, Role.SUGGESTIVE: 0.25, Role.SUPPORTING: 0.15, Role.OFFER: 0.05}  # 1 is full
+_SUPPORT_SHARE = 1.5
 HEAD_BOOST, PROMINENT_BOOST = 1.5, 1.25
 
 _TRADE_WEIGHT = 8  # terms this heavy advertise; they are seldom used to inform
-_TRADE_VOIDS_CONTEXT = 50
-_FULL_CONTEXT = 20
-_MOST_RELIEF_SHARE, _MOST_RELIEF = 0.65, 60
+_TRADE_DOUBTS_CONTEXT, _TRADE_VOIDS_CONTEXT = 25, 65
+_FULL_CONTEXT = 25
+_MOST_RELIEF_SHARE, _MOST_RELIEF = 0.7, 90
+_STUFFED_TERMS, _STUFFED_BYTES = 4, 7 * _BYTES_A_WORD
 _DISCUSSED_BYTES = 60 * _BYTES_A_WORD
 
 _QUERY_SCALE = 14  # one term of weight 4 passes the standard threshold
@@ -57,17 +58,21 @@ class Tally:
     counts: Counter[Term] = field(default_factory=Counter)
     size: int = 0
     boosts: dict[Term, float] = field(default_factory=dict)
-    passage: Counter[Term] = field(default_factory=Counter)  # the densest so far
+    passages: dict[int, Counter[Term]] = field(default_factory=dict)  # the densest so far of each size
     statement: Term | None = None
 
     def copy(self) -> "Tally":
-        return Tally(self.counts.copy(), self.size, self.boosts.copy(), self.passage, self.statement)
+        return Tally(self.counts.copy(), self.size, self.boosts.copy(), self.passages.copy(), self.statement)
 
     def add(self, hits: list[Hit], size: int) -> None:
-        self.counts.update([hit.term for hit in hits])
+        self.counts.update(_unstuffed(hits))
         self.size += size
-        if self.size > _PASSAGE_BYTES:
-            self.passage = max([self.passage, *_passages(hits)], key=self._passage_score)
+        for length in _PASSAGE_BYTES:
+            if candidates := list(_passages(hits, length)):
+                candidates.append(self.passages.get(length, Counter()))
+                self.passages[length] = max(
+                    candidates, key=lambda counts: sum(self._span(counts, 0).values())
+                )
         self.statement = self.statement or next(_statements_made(hits), None)
 
     def boost(self, hits: list[Hit], factor: float) -> None:
@@ -76,7 +81,9 @@ class Tally:
 
     def points(self) -> dict[str, float]:
         """Each term's points: the page's or its densest passage's, less what context takes off."""
-        spans = [self._span(self.counts, self.size), self._span(self.passage, _PASSAGE_BYTES)]
+        spans = [
+            self._span(counts, size) for size, counts in [(self.size, self.counts), *self.passages.items()]
+        ]
         best = max(spans, key=lambda span: sum(span.values()))
         named = {term.name: points for term, points in best.items()}
         if best:
@@ -85,15 +92,14 @@ class Tally:
             named[self.statement.name] = self.statement.weight
         return named
 
-    def _passage_score(self, counts: Counter[Term]) -> float:
-        return sum(self._span(counts, _PASSAGE_BYTES).values())
-
     def _span(self, counts: Counter[Term], size: int) -> dict[Term, float]:
         adult = _weigh(counts, self.boosts, Role.ADULT)
         if not adult:
             return {}
-        scale = _density(size) * _VARIETY[min(len(adult), len(_VARIETY) - 1)]
-        return {term: points * scale for term, points in _with_support(adult, counts, self.boosts).items()}
+        terms = _with_support(adult, counts, self.boosts)
+        variety = sum(_VARIETY[term.role] for term in terms)
+        scale = _density(size) * min(1, variety)
+        return {term: points * scale for term, points in terms.items()}
 
     def _relief(self, span: dict[Term, float]) -> dict[str, float]:
         context = _weigh(self.counts, self.boosts, Role.CONTEXT)
@@ -101,7 +107,8 @@ class Tally:
             return {}
         strength = min(1, sum(context.values()) * _density(self.size) / _FULL_CONTEXT)
         trade = sum(points for term, points in span.items() if term.weight >= _TRADE_WEIGHT)
-        belief = strength * max(0, 1 - trade / _TRADE_VOIDS_CONTEXT)
+        doubt = (trade - _TRADE_DOUBTS_CONTEXT) / (_TRADE_VOIDS_CONTEXT - _TRADE_DOUBTS_CONTEXT)
+        belief = strength * min(1, max(0, 1 - doubt))
         relief = belief * min(_MOST_RELIEF, _MOST_RELIEF_SHARE * sum(span.values()))
         return {_context_name(context): -relief} if relief else {}
 
@@ -134,7 +141,7 @@ def _with_support(
     adult: dict[Term, float], counts: Counter[Term], boosts: Mapping[Term, float]
 ) -> dict[Term, float]:
     """Words with innocent uses can strengthen adult terms but never stand in for them."""
-    support = _weigh(counts, boosts, Role.SUGGESTIVE, Role.SUPPORTING)
+    support = _weigh(counts, boosts, Role.SUGGESTIVE, Role.SUPPORTING, Role.OFFER)
     share = min(1, _SUPPORT_SHARE * sum(adult.values()) / sum(support.values())) if support else 0
     return adult | {term: points * share for term, points in support.items()}
 
@@ -143,12 +150,22 @@ def _density(size: int) -> float:
     return _SCALE / math.sqrt(size / _BYTES_A_WORD + _SHORTEST_WORDS)
 
 
-def _passages(hits: list[Hit]) -> Iterator[Counter[Term]]:
+def _passages(hits: list[Hit], length: int) -> Iterator[Counter[Term]]:
     """Half-overlapping stretches that hold an adult term."""
-    step = _PASSAGE_BYTES // 2
+    step = length // 2
     steps = {start // step for start, term in hits if term.role is Role.ADULT}
     for first in sorted(steps | {place - 1 for place in steps}):
-        yield Counter([hit.term for hit in _between(hits, first * step, first * step + _PASSAGE_BYTES)])
+        yield Counter([hit.term for hit in _between(hits, first * step, first * step + length)])
+
+
+def _unstuffed(hits: list[Hit]) -> list[Term]:
+    """The terms, without context words that stand in a bare row: those were pasted in, not written."""
+    context = [hit for hit in hits if hit.term.role is Role.CONTEXT]
+    stuffed = set()
+    for first, (start, _) in enumerate(context[_STUFFED_TERMS - 1 :]):
+        if start - context[first].start <= _STUFFED_BYTES:
+            stuffed.update(context[first : first + _STUFFED_TERMS])
+    return [hit.term for hit in hits if hit not in stuffed]
 
 
 def _statements_made(hits: list[Hit]) -> Iterator[Term]:
