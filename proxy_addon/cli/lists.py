@@ -19,7 +19,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="One line of JSON for e
 
 @app.callback(invoke_without_command=True)
 def show(context: typer.Context, config: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """Show the site lists, their categories and the lines that cannot be used. Exit 1 if one has a problem."""
+    """Show the site lists, their categories and their unusable lines. Exit 1 if one has a problem."""
     if context.invoked_subcommand is None:
         _refresh_and_report(config, as_json, download=False)
     context.obj = config, as_json

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from proxy_addon.policy.detection import CustomModel, ImagePolicy, ImageSettings, TextPolicy, TextSettings
 from proxy_addon.policy.schedule import Window
@@ -101,7 +102,7 @@ class ListSource(Section):
         description="A file, folder or URL. Where nothing else is set, write just this.", repr=False
     )
     categories: Words = Field(
-        (), description="The categories to block, of a UT1 or squidGuard set. Empty: all but allow lists."
+        (), description="The categories to block, of a UT1 or squidGuard set. Empty: all but harmless ones."
     )
     refresh_hours: float = Field(24, ge=1, description="How often to ask a URL for a newer copy.")
 
@@ -216,7 +217,7 @@ class Config(PolicySettings):
     console: ConsoleSettings = Field(default_factory=ConsoleSettings, description="The review console.")
     log: LogSettings = Field(default_factory=LogSettings, description="The block log.")
     profiles: dict[str, ProfileSettings] = Field({}, description="Other policies, each under a name.")
-    file: Path | None = Field(None, exclude=True)
+    file: SkipJsonSchema[Path | None] = Field(None, exclude=True)
 
     @property
     def all_lists(self) -> tuple[ListSource, ...]:
@@ -236,11 +237,15 @@ class Config(PolicySettings):
         return networks
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_ports(self) -> Self:
         proxy, console = self.listen, self.console.listen
         hosts = {proxy.host, console.host}
         if proxy.port == console.port != 0 and (len(hosts) == 1 or hosts & {"0.0.0.0", "::"}):
             raise BadKey(f"the console is on port {proxy.port} too; change this or console.listen", "listen")
+        return self
+
+    @model_validator(mode="after")
+    def _check_profiles(self) -> Self:
         owners: dict[object, str] = {}
         for name, profile in self.profiles.items():
             if name.lower() == DEFAULT_PROFILE:
@@ -253,6 +258,12 @@ class Config(PolicySettings):
                 for claim in claims:
                     if owners.setdefault(claim, name) != name:
                         raise BadKey(f"{claim} is also in profile '{owners[claim]}'", "profiles", name, key)
-        if self.login_required and not any(profile.logins for profile in self.profiles.values()):
-            raise BadKey("no profile has 'logins', so nobody could sign in", "login_required")
+        return self
+
+    @model_validator(mode="after")
+    def _check_logins(self) -> Self:
+        askers = [("profiles", name) for name, own in self.profiles.items() if own.login_required]
+        if (self.login_required or askers) and not any(own.logins for own in self.profiles.values()):
+            where = () if self.login_required else askers[0]
+            raise BadKey("no profile has 'logins', so nobody could sign in", *where, "login_required")
         return self

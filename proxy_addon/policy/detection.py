@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from classifier.verdict import Strictness
 from proxy_addon.policy.values import BadKey, LocalPath, Many, Section, Words, from_text, one_of, suggestion
 
-DEFAULT_WORD_WEIGHT = 50.0
+DEFAULT_WORD_WEIGHT = 60.0  # one mention flags a page at `standard`
 
 type Action = Literal["blur", "block"]
 type DetectorName = Literal["cascade", "colour", "geometry"]

@@ -34,7 +34,13 @@ class BadDocument(Exception):
 
 
 class _Loader(yaml.BaseLoader):
-    """Takes *.example.com and [::1]:8080 as text, where YAML would see an alias and a list."""
+    """Takes *.example.com, [::1]:8080 and ::1 as text, where YAML would see its own punctuation."""
+
+    def check_value(self) -> bool:
+        return self.prefix(2) != "::" and bool(super().check_value())
+
+    def check_plain(self) -> bool:
+        return self.prefix(2) == "::" or bool(super().check_plain())
 
     def fetch_alias(self) -> None:
         if self.peek(1) in ".:":

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from proxy_addon.policy.values import BadKey, Many, Section, Sites, from_text
 
@@ -68,7 +69,7 @@ class Window(Section):
         json_schema_extra={"default": "24:00"},
     )
     only: Sites = Field((), description="Sites that stay open, with what their pages load. Empty: none.")
-    line: int = Field(0, exclude=True)
+    line: SkipJsonSchema[int] = Field(0, exclude=True)
 
     @classmethod
     def from_text(cls, text: str) -> dict[str, Any]:

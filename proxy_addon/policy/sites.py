@@ -23,6 +23,8 @@ _SITE = re.compile(
     re.IGNORECASE,
 )
 _HOST = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9-]{0,62}")
+# Curly quotes, dashes, bullets and undecodable bytes, which would pass for an international name.
+_TYPOGRAPHY = re.compile("[«»´\u2010-\u203a\ufffd]")
 _STRICTEST_FIRST = ("block", "allow", "trust")
 
 
@@ -42,7 +44,7 @@ class Site:
         """Raises ValueError with a message for the user."""
         text = text.strip()
         found = _SITE.fullmatch(f"[{text}]" if ":" in text and parse_address(text) else text)
-        if not found or int(found["port"] or 1) not in range(1, 65536):
+        if not found or _TYPOGRAPHY.search(found["host"]) or int(found["port"] or 1) not in range(1, 65536):
             raise ValueError(f"'{text}' is not a site; write example.com or example.com/some/path")
         host, path = normalise_host(found["host"]), found["path"] or ""
         if "*" in host or "*" in path.removesuffix("*"):

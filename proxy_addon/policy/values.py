@@ -68,11 +68,11 @@ class Section(BaseModel):
     def from_text(cls, text: str) -> dict[str, Any]:
         """The section that a single value stands for, where it has a short form."""
         raise ValueError(
-            f"expected settings such as '{cls.keys()[0]}: ...', indented, with a space after the colon"
+            f"expected settings such as '{cls.known_keys()[0]}: ...', indented, with a space after the colon"
         )
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def known_keys(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items() if not field.exclude]
 
     @model_validator(mode="before")
@@ -82,7 +82,7 @@ class Section(BaseModel):
             return cls.from_text(given)
         if not isinstance(given, dict):
             return given
-        known = cls.keys()
+        known = cls.known_keys()
         for key in map(key_name, given):
             if key not in known:
                 raise BadKey(f"unknown key; {suggestion(key, known)}", key)

@@ -16,7 +16,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import IO
 
-from classifier.errors import FigleafError, LimitExceeded, Unreadable
+from classifier.errors import LimitExceeded, Unreadable
 from proxy_addon.policy.config import ListSource
 from proxy_addon.policy.site_lists import (
     CONTINUES,
@@ -64,7 +64,11 @@ def compile_list(source: ListSource, path: Path, *, at_least: int = 0) -> None:
             f"it has shrunk to {entries:,} entries, and may be cut short; "
             "`figleaf lists update --force` accepts it"
         )
-    summary = {"fingerprint": fingerprint, "categories": categories, "parts": list(map(asdict, parts))}
+    summary: dict[str, object] = {
+        "fingerprint": fingerprint,
+        "categories": categories,
+        "parts": list(map(asdict, parts)),
+    }
     older = generations(source)
     # Counted on from the last, so that a clock set back cannot hide it.
     generation = max(time.time_ns(), int(older[0].suffixes[0][1:]) + 1 if older else 0)

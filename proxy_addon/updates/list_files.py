@@ -73,17 +73,17 @@ def open_list(path: Path) -> Iterator[list[ListFile]]:
     with ExitStack() as stack:
         if path.is_dir():
             yield [
-                ListFile(PurePosixPath(*file.relative_to(path).parts), partial(file.open, "rb"), path.name)
+                ListFile(PurePosixPath(*file.relative_to(path).parts), partial(_open, file), path.name)
                 for file in _walk(path)
             ]
         elif not path.is_file():
             raise FigleafError("it is not a file or a folder")
         elif zipfile.is_zipfile(path):
             yield _zip_files(stack.enter_context(zipfile.ZipFile(path)))
-        elif tarfile.is_tarfile(path):
-            yield _tar_files(stack.enter_context(tarfile.open(path)))
+        elif archive := _open_tar(path):
+            yield _tar_files(stack.enter_context(archive))
         else:
-            yield [ListFile(PurePosixPath(), partial(path.open, "rb"))]
+            yield [ListFile(PurePosixPath(), partial(_open, path))]
 
 
 def choose(files: list[ListFile], wanted: Sequence[str]) -> tuple[list[ListFile], list[str]]:
@@ -120,6 +120,10 @@ def _says_white(usage: ListFile) -> bool:
         return "white" in text.read(1000).lower().split()
 
 
+def _open(file: Path) -> IO[bytes]:
+    return file.open("rb")
+
+
 def _is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX"))
 
@@ -129,17 +133,42 @@ def _walk(folder: Path) -> list[Path]:
         raise error
 
     found: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not _is_hidden(name)]
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not _is_hidden(name) and not _repeats(Path(parent, name))]
         found += filter(Path.is_file, (Path(parent, name) for name in names if not _is_hidden(name)))
         _check_size(len(found), 0)
     return sorted(found)
+
+
+def _repeats(folder: Path) -> bool:
+    """UT1 links other names to its categories. A link to a folder kept elsewhere is followed."""
+    if not folder.is_symlink():
+        return False
+    target = folder.resolve()
+    return (
+        any(above.resolve() == target for above in folder.parents) or target.parent == folder.parent.resolve()
+    )
 
 
 def _zip_files(archive: zipfile.ZipFile) -> list[ListFile]:
     members = [member for member in archive.infolist() if not member.is_dir()]
     _check_size(len(members), sum(member.file_size for member in members))
     return [ListFile(PurePosixPath(member.filename), partial(archive.open, member)) for member in members]
+
+
+class _BoundedMember(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        # tarfile reads an extended header whole, whatever size it claims, before we see its member.
+        if not self.isreg() and self.size > 1_000_000:
+            raise LimitExceeded("the archive has an outsize header")
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
+
+def _open_tar(path: Path) -> tarfile.TarFile | None:
+    try:
+        return tarfile.open(path, tarinfo=_BoundedMember)
+    except tarfile.ReadError:
+        return None
 
 
 def _tar_files(archive: tarfile.TarFile) -> list[ListFile]:

@@ -1,6 +1,7 @@
 """Keeping each list's compiled copy current. Whatever goes wrong, the last good copy stays."""
 
 import json
+import math
 import os
 import time
 from contextlib import suppress
@@ -20,7 +21,7 @@ UNUSED_SECONDS = 30 * 86400
 
 # What this process last saw of each list, since `figleaf lists update` may replace one behind its back.
 _seen: dict[Path, Path | None] = {}
-# A list that cannot be compiled is not read again until it changes, or a while has passed.
+# A list that cannot be compiled is not read again until it changes, unless the fault was the disk's.
 _refused: dict[Path, tuple[str, float, str]] = {}
 
 
@@ -124,7 +125,8 @@ def _compile(source: ListSource, *, retry: bool, force: bool) -> str:
 
         compile_list(source, path)
     except (FigleafError, OSError) as error:
-        _refused[_identity(source)] = (state, time.monotonic() + FIRST_RETRY_SECONDS, _cause(error))
+        wait = FIRST_RETRY_SECONDS if isinstance(error, OSError) else math.inf
+        _refused[_identity(source)] = (state, time.monotonic() + wait, _cause(error))
         return _cause(error)
     return ""
 
