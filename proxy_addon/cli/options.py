@@ -10,6 +10,7 @@ ConfigOption = Annotated[
     typer.Option(
         "--config",
         metavar="FILE",
+        envvar="FIGLEAF_CONFIG",
         help="The config file. Default: ./config.yaml, else the one in the state folder.",
     ),
 ]

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 # Control characters move the cursor or retitle the window; direction marks reorder what is shown.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -12,4 +13,5 @@ def plain(text: str) -> str:
 
 
 def complain(message: str) -> None:
-    print(f"figleaf: {plain(message)}", file=sys.stderr, flush=True)
+    with suppress(OSError):  # a closed terminal or a full disk must not stop the filter
+        print(f"figleaf: {plain(message)}", file=sys.stderr, flush=True)

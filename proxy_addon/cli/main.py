@@ -1,0 +1,85 @@
+"""The `figleaf` command. Each command imports what is heavy only when it runs."""
+
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from classifier.errors import FigleafError
+from proxy_addon.cli import (
+    bypass,
+    check,
+    doctor,
+    evaluate,
+    hash_login,
+    lists,
+    log,
+    move_store,
+    password,
+    run,
+    setup,
+    train,
+)
+from proxy_addon.cli.machine.handover import hand_over_to_service
+from proxy_addon.cli.terminal import complain
+
+# NumPy's pool of threads spins from the moment that it is imported, and we never use it.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+class _OneLineErrors(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Typer ends quietly on `figleaf log | head`
+        except (FigleafError, OSError) as error:
+            complain(str(error))
+            sys.exit(2)
+
+
+app = typer.Typer(
+    cls=_OneLineErrors,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"Figleaf {version('figleaf')}")
+        raise typer.Exit
+
+
+@app.callback()
+def before_any_command(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A filtering web proxy for homes and schools. Start with `figleaf run`."""
+    hand_over_to_service(context.invoked_subcommand)
+
+
+for command in (
+    run.run,
+    setup.setup,
+    doctor.doctor,
+    check.check,
+    log.log,
+    password.password,
+    bypass.bypass,
+    hash_login.hash_login,
+    move_store.move_store,
+    evaluate.evaluate,
+):
+    app.command()(command)
+app.add_typer(lists.app, name="lists")
+app.add_typer(train.app, name="train")

@@ -1,0 +1,14 @@
+"""`figleaf run`"""
+
+from proxy_addon.cli.options import ConfigOption
+
+
+def run(config: ConfigOption = None) -> None:
+    """Start the proxy and its console."""
+    from proxy_addon.cli.supervisor.children import start_factory
+
+    start_factory()  # first, so that it does its imports while we do ours
+
+    from proxy_addon.cli.supervisor.supervisor import Supervisor
+
+    Supervisor(config).run()

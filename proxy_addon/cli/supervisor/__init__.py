@@ -1,0 +1,1 @@
+"""`figleaf run`: one supervisor, its workers and the console."""

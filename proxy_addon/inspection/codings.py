@@ -1,0 +1,142 @@
+"""Content-Encoding, undone as browsers undo it, but only as far as the caller asks."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Protocol
+
+import brotli
+
+from classifier.errors import LimitExceeded, Unreadable
+from proxy_addon.inspection.limits import MAX_CODINGS, MAX_TEXT_BYTES, too_large
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_STEP = 256 * 1024  # a few bytes can stand for gigabytes, so no call may produce much more than this
+_ZSTD_WINDOW = {zstd.DecompressionParameter.window_log_max: 23}  # the 8 MB of RFC 9659
+
+
+class _Coding(Protocol):
+    def step(self, data: bytes) -> bytes:
+        """Takes input only after it has returned nothing; b"" asks for more of what it has."""
+
+
+class _Zlib:
+    def __init__(self, *, gzip: bool) -> None:
+        self._gzip = gzip
+        self._state: zlib._Decompress | None = None
+        self._waiting = b""
+        self._first = True
+
+    def step(self, data: bytes) -> bytes:
+        data, self._waiting = self._waiting + data, b""
+        while True:
+            if self._state is None:
+                if len(data) < 2:
+                    self._waiting = data
+                    return b""
+                if not self._first and not (self._gzip and data.startswith(b"\x1f\x8b")):
+                    self._waiting = data[:2]  # browsers ignore what follows the end
+                    return b""
+                self._state, self._first = zlib.decompressobj(self._window_bits(data)), False
+            output = self._state.decompress(data, _STEP)
+            data = self._state.unconsumed_tail
+            if self._state.eof:
+                data, self._state = self._state.unused_data, None
+            if output or not data:
+                self._waiting = data
+                return output
+
+    def _window_bits(self, start: bytes) -> int:
+        if self._gzip:
+            return 31
+        # Servers send "deflate" both with and without zlib's header.
+        return 15 if start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0 else -15
+
+
+class _Brotli:
+    def __init__(self) -> None:
+        self._state = brotli.Decompressor()
+
+    def step(self, data: bytes) -> bytes:
+        if self._state.is_finished():
+            return b""
+        return bytes(self._state.process(data, output_buffer_limit=_STEP))
+
+
+class _Zstd:
+    def __init__(self) -> None:
+        self._state = zstd.ZstdDecompressor(options=_ZSTD_WINDOW)
+
+    def step(self, data: bytes) -> bytes:
+        while True:
+            if self._state.eof:
+                data = self._state.unused_data + data
+                self._state = zstd.ZstdDecompressor(options=_ZSTD_WINDOW)
+            output = self._state.decompress(data, _STEP)
+            if output or not self._state.eof:
+                return output
+            data = b""
+
+
+READABLE: dict[str, Callable[[], _Coding]] = {
+    "gzip": lambda: _Zlib(gzip=True),
+    "x-gzip": lambda: _Zlib(gzip=True),
+    "deflate": lambda: _Zlib(gzip=False),
+    "br": _Brotli,
+    "zstd": _Zstd,
+}
+_NEED_A_DICTIONARY = {"dcb", "dcz"}
+
+
+class Decoder:
+    """Feed it a body as it arrives. A body that is cut short gives all that a browser would show."""
+
+    def __init__(self, content_encoding: str) -> None:
+        # Browsers take a name that they do not know, such as "utf-8" or "none", for no coding.
+        self._names = [name.strip() for name in content_encoding.lower().split(",")][::-1]
+        known = [name for name in self._names if name in READABLE]
+        self._too_many = len(known) > MAX_CODINGS
+        self._codings = [READABLE[name]() for name in known[:MAX_CODINGS]]
+        self._input = b""
+        self._produced = [0] * len(self._codings)
+
+    @property
+    def compressed(self) -> bool:
+        return bool(self._codings)
+
+    def feed(self, data: bytes) -> None:
+        self._input += data
+
+    def read(self, enough: int) -> bytes:
+        """What can be decoded now, stopping soon after `enough` bytes."""
+        if self._too_many:
+            raise LimitExceeded(f"the body is compressed more than {MAX_CODINGS} times over")
+        if not _NEED_A_DICTIONARY.isdisjoint(self._names):
+            raise Unreadable("the body is compressed with a dictionary that we did not offer")
+        pieces, size = [], 0
+        self._produced = [0] * len(self._codings)
+        try:
+            while size < enough and (piece := self._pull(len(self._codings))):
+                pieces.append(piece)
+                size += len(piece)
+        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+            raise Unreadable(f"the body does not match its Content-Encoding ({error})") from error
+        return b"".join(pieces)
+
+    def _pull(self, depth: int) -> bytes:
+        if depth == 0:
+            data, self._input = self._input, b""
+            return data
+        coding = self._codings[depth - 1]
+        output = coding.step(b"")
+        while not output and (data := self._pull(depth - 1)):
+            output = coding.step(data)
+        # An inner layer can be a bomb of padding that the outer one turns into nothing.
+        self._produced[depth - 1] += len(output)
+        if depth < len(self._codings) and self._produced[depth - 1] > 2 * MAX_TEXT_BYTES:
+            raise too_large("an inner layer of compression", 2 * MAX_TEXT_BYTES)
+        return output

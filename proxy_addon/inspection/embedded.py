@@ -1,0 +1,155 @@
+"""Pictures written inside text: data: URIs, however escaped, and bare base64.
+
+This works on bytes and replaces only the payload, so the document keeps its encoding and syntax.
+Browsers recognise a picture by its bytes, so the URI's own media type can stay as it is.
+"""
+
+import base64
+import html
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import quote_from_bytes, unquote_to_bytes
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from classifier.image.formats import sniff
+
+CONTEXT_BYTES = 128  # how far back from a payload its "data:" may lie
+_SHORTEST = 96  # less is a signature that some script compares with, not a picture
+_SHORTEST_BARE = 512
+_WINDOW = 256 * 1024  # searched at a time, so that a page of nothing but markers stays cheap
+
+_BASE64_WORDS = [bytes(letters) + b"64" for letters in itertools.product(b"bB", b"aA", b"sS", b"eE")]
+_BARE_STARTS = [b"/9j/", rb"\/9j\/", b"iVBORw0KGgo", b"R0lGOD", b"UklGR"]
+_PERCENT_STARTS = [b",%89", b",%FF", b",%ff", b",%00", b",%4", b",%52", b",GIF8", b",RIFF", b",BM"]
+_MARKERS = _BASE64_WORDS + _BARE_STARTS + _PERCENT_STARTS
+_FINDER = BytesAhoCorasick(_MARKERS, implementation=Implementation.DFA)
+
+
+def _escaped(hexadecimal: str, decimal: str, names: str) -> str:
+    """One character as JavaScript, JSON, a URL or HTML would escape it, once or several times."""
+    return (
+        rf"(?i:(?:\\++(?:x|u00)|%(?:25)*)(?:{hexadecimal})"
+        rf"|&(?:amp;)*(?:#x0*(?:{hexadecimal})|#0*(?:{decimal})|{names});)"
+    )
+
+
+_DIGIT = _escaped(
+    "2[bf]|3[0-9]|[46][1-9a-f]|[57][0-9a]",
+    r"4[3789]|5[0-7]|6[5-9]|[78]\d|9[0789]|1[01]\d|12[012]",
+    "plus|sol",
+)
+_WORD = rf"(?:[A-Za-z0-9+/]++|\\++[/+]|{_DIGIT})++"
+_SPACE = rf"(?:[ \t\r\f]|\\++[nrt]|{_escaped('0?[9ad]|20', '9|10|13|32', 'newline|tab')})*+"
+_GAP = rf"{_SPACE}(?:\\?\r?\n{_SPACE})?"  # a blank line ends a payload, as it ends an event
+_PADDING = rf"(?:\\*+=|{_escaped('3d', '61', 'equals')}){{0,2}}"
+_COMMA = re.compile(rf" *(?:,|{_escaped('2c', '44', 'comma')}){_GAP}".encode())
+# Base64 may be wrapped, but a few short words after it are srcset's "2x" or the next attribute.
+_PAYLOAD = re.compile(
+    rf"{_WORD}(?:(?:{_GAP}{_WORD}){{8,}}+|{_GAP}(?=[A-Za-z0-9+/]{{16}}){_WORD})*+({_PADDING})".encode()
+)
+_MAY_CONTINUE = re.compile(rb"(?:[\w+/=\\%&#; \t\r\f]++|\n(?!\r?\n))*+")
+_BACKSLASHED = re.compile(rb"\\++(?:(?:x|u00)([0-9a-fA-F]{2})|[nrt])")
+_NOT_BASE64 = bytes(set(range(256)) - set(base64.b64encode(bytes(range(256)) * 3)))
+_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_CLOSERS = {b'"': rb'[^"]*', b"'": rb"[^']*", b"(": rb"[^)]*"}
+
+
+@dataclass(frozen=True, slots=True)
+class Embedded:
+    start: int
+    end: int
+    data: bytes  # a picture, or markup that may hold pictures
+    percent_encoded: bool
+    unfinished: bool  # it runs up to the end of the text, so more of it may follow
+
+    def encode(self, replacement: bytes) -> bytes:
+        if self.percent_encoded:
+            return quote_from_bytes(replacement, safe="").encode()
+        return base64.b64encode(replacement)
+
+
+def find_embedded(text: bytes, *, complete: bool = True) -> Iterator[Embedded]:
+    """If `text` is not `complete`, the last one found may be unfinished, and then has no data."""
+    done = 0
+    for start, marker in _markers(text):
+        if start < done:
+            continue
+        if marker in _PERCENT_STARTS:
+            found = _percent_encoded(text, start + 1, complete)
+        elif marker in _BARE_STARTS:
+            inside_a_word = text[start - 1 : start].strip(_NOT_BASE64)
+            found = None if inside_a_word else _base64(text, start, _SHORTEST_BARE, complete)
+        else:
+            comma = _COMMA.match(text, start + len(marker))
+            found = comma and _base64(text, comma.end(), _SHORTEST, complete)
+        if found:
+            yield found
+            done = found.end
+
+
+def may_continue(text: bytes, start: int = 0) -> bool:
+    """Whether a base64 payload could run through the rest of `text`."""
+    return bool(_MAY_CONTINUE.fullmatch(text, start))
+
+
+def splice(text: bytes, edits: list[tuple[Embedded, bytes]]) -> bytes:
+    pieces, done = [], 0
+    for found, payload in edits:
+        pieces += [text[done : found.start], payload]
+        done = found.end
+    return b"".join([*pieces, text[done:]])
+
+
+def _markers(text: bytes) -> Iterator[tuple[int, bytes]]:
+    for offset in range(0, len(text), _WINDOW):
+        for index, start, _ in _FINDER.find_matches_as_indexes(text[offset : offset + _WINDOW + 16]):
+            if start < _WINDOW:
+                yield offset + start, _MARKERS[index]
+
+
+def _base64(text: bytes, start: int, shortest: int, complete: bool) -> Embedded | None:
+    opening = _PAYLOAD.match(text, start, start + 1024)
+    head = _decode(opening[0]) if opening else b""
+    if len(head) >= 64 and not (sniff(head[:64]) or _MARKUP.match(head)):
+        return None  # a font, a source map: its end does not matter
+    payload = _PAYLOAD.match(text, start)
+    end = payload.end() if payload else start
+    padded = payload and payload[1]
+    if not complete and (end == len(text) or not padded) and may_continue(text, end):
+        return Embedded(start, len(text), b"", False, unfinished=True)
+    if end - start < shortest or len(head) < 64:
+        return None
+    return Embedded(start, end, _decode(text[start:end]), False, unfinished=False)
+
+
+def _percent_encoded(text: bytes, start: int, complete: bool) -> Embedded | None:
+    earliest = max(0, start - CONTEXT_BYTES)
+    scheme = text[earliest:start].lower().rfind(b"data:")
+    if scheme < 0 or b"," in text[earliest + scheme : start - 1]:
+        return None
+    opener = text[earliest + scheme - 1 : earliest + scheme]
+    head = unquote_to_bytes(text[start : start + 192])
+    if len(head) >= 64 and not sniff(head[:64]):
+        return None
+    payload = re.compile(_CLOSERS.get(opener, rb"[^\s>\"]*")).match(text, start)
+    assert payload
+    if not complete and payload.end() == len(text):
+        return Embedded(start, len(text), b"", True, unfinished=True)
+    written = payload[0].rstrip(b"\\")
+    if len(written) < _SHORTEST:
+        return None
+    return Embedded(start, start + len(written), unquote_to_bytes(written), True, unfinished=False)
+
+
+def _decode(payload: bytes) -> bytes:
+    if b"\\" in payload:
+        payload = _BACKSLASHED.sub(lambda escape: bytes.fromhex((escape[1] or b"").decode()), payload)
+    if b"&" in payload:
+        payload = html.unescape(re.sub("&(?:amp;)+", "&", payload.decode())).encode()
+    if b"%" in payload:
+        payload = unquote_to_bytes(re.sub(b"%(?:25)+", b"%", payload))
+    digits = payload.translate(None, _NOT_BASE64)
+    return base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")

@@ -1,0 +1,76 @@
+"""What one client's recent pages and pictures say about its next ones. All workers see the same."""
+
+import time
+import zlib
+
+from proxy_addon.inspection.shared_table import SharedTable
+from proxy_addon.inspection.viewer import Viewer, origin_of
+
+MARK_SECONDS = 15 * 60
+EVIDENCE_SECONDS = 5 * 60
+SEVERAL = 3  # flagged pictures that make the rest of their page suspect
+MANY = 5  # flagged pictures that stop a site's video, however many clean ones it has
+SUSPECT_SHARE = 0.1  # fewer stop it if they are this share of its pictures
+
+
+class Marks:
+    def __init__(self, table: SharedTable) -> None:
+        self._table = table
+
+    def mark_page(self, viewer: Viewer) -> None:
+        expires = time.time() + MARK_SECONDS
+        page = viewer.url if viewer.navigation or not viewer.referrer else viewer.referrer
+        for place in (origin_of(page), ""):
+            self._table.put(self._key("mark", viewer, place), (expires, _fingerprint(viewer.url)), expires)
+
+    def lift(self, viewer: Viewer) -> None:
+        """A page that has been allowed since it was flagged no longer blurs anything."""
+        for place in (origin_of(viewer.url), ""):
+            key = self._key("mark", viewer, place)
+            if (mark := self._table.get(key)) and mark[1] == _fingerprint(viewer.url):
+                self._table.put(key, None, 0)
+
+    def on_flagged_page(self, viewer: Viewer) -> bool:
+        """A request that names no page may come from any that this client has open."""
+        return self._marked_until(viewer) is not None
+
+    def follow(self, viewer: Viewer) -> None:
+        """A flagged page's stylesheets and frames ask for pictures in their own origin's name."""
+        if not viewer.top_level and (expires := self._marked_until(viewer)):
+            key = self._key("mark", viewer, origin_of(viewer.url))
+            if expires > (self._table.get(key) or (0,))[0]:
+                self._table.put(key, (expires, 0), expires)
+
+    def count_picture(self, viewer: Viewer, digest: str, *, flagged: bool) -> None:
+        expires = time.time() + EVIDENCE_SECONDS
+        page = viewer.referrer or viewer.url
+        seen = self._key("seen", viewer, origin_of(page))
+        count, until = self._table.get(seen) or (0, expires)
+        self._table.put(seen, (count + 1, until), until)
+        if flagged:
+            for place in {page.rstrip("/"), origin_of(page)}:
+                known = {*self._flagged(viewer, place)[: MANY - 1], int(digest[:7], 16)}
+                self._table.put(self._key("flagged", viewer, place), tuple(known), expires)
+
+    def wary(self, viewer: Viewer) -> bool:
+        return len(self._flagged(viewer, (viewer.referrer or viewer.url).rstrip("/"))) >= SEVERAL
+
+    def pictures_just_flagged(self, viewer: Viewer) -> bool:
+        site = origin_of(viewer.referrer or viewer.url)
+        flagged = len(self._flagged(viewer, site))
+        seen, _ = self._table.get(self._key("seen", viewer, site)) or (0, 0)
+        return flagged >= MANY or (flagged > 0 and flagged >= SUSPECT_SHARE * seen)
+
+    def _marked_until(self, viewer: Viewer) -> float | None:
+        mark = self._table.get(self._key("mark", viewer, origin_of(viewer.referrer)))
+        return float(mark[0]) if mark else None
+
+    def _flagged(self, viewer: Viewer, place: str) -> tuple[int, ...]:
+        return self._table.get(self._key("flagged", viewer, place)) or ()
+
+    def _key(self, topic: str, viewer: Viewer, place: str) -> str:
+        return f"{topic} {viewer.client} {viewer.profile.name} {place}"
+
+
+def _fingerprint(url: str) -> int:
+    return zlib.crc32(url.encode(errors="replace"))

@@ -1,0 +1,124 @@
+"""A picture's fate: its own verdict OR its page's."""
+
+import asyncio
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import psutil
+
+from classifier.errors import FigleafError, Unreadable
+from classifier.image.cascade import Detector, Memo
+from classifier.image.decoding import displayed_size
+from classifier.image.replacement import Replacement, blurred, is_tiny, placeholder
+from classifier.verdict import Verdict
+from proxy_addon.inspection.decision import CLEAN, Decision, Finding
+from proxy_addon.inspection.limits import LIGHT_BYTES, Overloaded
+from proxy_addon.inspection.marks import Marks
+from proxy_addon.inspection.resources import Resources
+from proxy_addon.inspection.viewer import Viewer
+from proxy_addon.policy.policy import Policy
+
+SCORE_SECONDS = 7 * 24 * 3600
+_LIGHT_PIXELS = 4_000_000
+_CRASHES_FORGIVEN = 2  # the first may have been another picture's doing
+_ON_FLAGGED_PAGE = "it is on a page whose text was flagged"
+
+
+class PictureInspector:
+    def __init__(self, detector: Detector, policy: Policy, marks: Marks, resources: Resources) -> None:
+        self._detector, self._policy, self._marks, self._resources = detector, policy, marks, resources
+        self._under_way: dict[str, asyncio.Event] = {}
+
+    async def inspect(self, data: bytes, viewer: Viewer, *, page_flagged: bool) -> Decision:
+        """Never raises: a picture that cannot be judged is replaced."""
+        digest = hashlib.sha256(data).hexdigest()
+        if self._policy.picture_allowed(viewer.profile, digest, time.time()):
+            return Decision()
+        self._resources.counters["pictures"] += 1
+        try:
+            verdict = await self._judge(data, digest, viewer)
+            if verdict is CLEAN:
+                return Decision()
+            self._marks.count_picture(viewer, digest, flagged=verdict.flagged)
+            if not verdict.flagged and not page_flagged:
+                return Decision(verdict)
+            blur = viewer.profile.images.action == "blur" or not verdict.flagged
+            shown = await self._run(data, viewer, lambda: blurred(data) if blur else placeholder(data))
+        except Exception as error:
+            return await self.withhold(error, data, viewer, digest)
+        if verdict.flagged:
+            finding = Finding("blurred" if blur else "blocked", "adult-picture", "image", verdict)
+        else:
+            because = replace(verdict, flagged=True, reasons=(_ON_FLAGGED_PAGE,))
+            finding = Finding("blurred", "adult-text", "image", because)
+        return _replaced(verdict, replace(finding, digest=digest, preview=shown.preview), shown)
+
+    async def withhold(self, error: Exception, data: bytes, viewer: Viewer, digest: str = "") -> Decision:
+        finding = replace(Finding.unchecked(error, "image"), digest=digest)
+        try:
+            if isinstance(error, Overloaded):
+                raise error
+            shown = await self._resources.light.run(viewer.client, lambda: placeholder(data))
+        except Overloaded:
+            shown = placeholder(b"")
+        return _replaced(CLEAN, finding, shown)
+
+    async def _judge(self, data: bytes, digest: str, viewer: Viewer) -> Verdict:
+        """CLEAN itself for a spacer or tracking pixel, which no page's verdict needs to touch."""
+        strictness, wary = viewer.profile.images.strictness, self._marks.wary(viewer)
+        key = f"{self._detector.identity} {digest}"
+        while other := self._under_way.get(key):
+            await other.wait()
+        memo: Memo = self._resources.scores.get(key) or {}
+        if memo and (verdict := self._detector.recall(strictness, memo, wary=wary)):
+            return verdict
+        if is_tiny(data):
+            return CLEAN
+
+        def analyse() -> Verdict:
+            with self._noting_crashes(digest):
+                return self._detector.judge(data, strictness, memo, wary=wary)
+
+        finished = self._under_way[key] = asyncio.Event()
+        try:
+            self._resources.counters["pictures_analysed"] += 1
+            verdict = await self._run(data, viewer, analyse)
+            self._resources.scores.put(key, memo, time.time() + SCORE_SECONDS)
+            return verdict
+        finally:
+            del self._under_way[key]
+            finished.set()
+
+    @contextmanager
+    def _noting_crashes(self, digest: str) -> Iterator[None]:
+        """A browser asks again when a worker dies, and one picture must not kill them all in turn."""
+        table, key = self._resources.marks, f"decoding {digest}"
+        worker, crashes = table.get(key) or (os.getpid(), 0)
+        crashes += not psutil.pid_exists(worker)
+        if crashes >= _CRASHES_FORGIVEN:
+            raise Unreadable("the picture has crashed the decoder before")
+        table.put(key, (os.getpid(), crashes), time.time() + SCORE_SECONDS)
+        try:
+            yield
+        finally:
+            table.put(key, None, 0)
+
+    async def _run[T](self, data: bytes, viewer: Viewer, job: Callable[[], T]) -> T:
+        pool = self._resources.heavy if _is_heavy(data) else self._resources.light
+        return await pool.run(viewer.client, job)
+
+
+def _is_heavy(data: bytes) -> bool:
+    try:
+        width, height = displayed_size(data)
+    except FigleafError:
+        return False  # it will be refused at once
+    return len(data) > LIGHT_BYTES or width * height > _LIGHT_PIXELS
+
+
+def _replaced(verdict: Verdict, finding: Finding, shown: Replacement) -> Decision:
+    return Decision(verdict, findings=[finding], replacement=shown.body, media_type=shown.media_type)

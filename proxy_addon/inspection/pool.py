@@ -1,0 +1,92 @@
+"""Threads and memory for inspection, shared out so that no client can starve another."""
+
+import asyncio
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from proxy_addon.inspection.limits import INSPECTION_SECONDS, QUEUE_SECONDS, Overloaded
+
+_BUSY = "the filter is too busy to check this"
+
+
+class FairPool:
+    """Takes one job from each waiting client in turn."""
+
+    def __init__(self, threads: int) -> None:
+        self._queues: dict[str, deque[tuple[Future[Any], Callable[[], Any], float]]] = {}
+        self._work = threading.Condition()
+        self._busy_since: dict[int, float] = {}
+        for _ in range(threads):
+            threading.Thread(target=self._serve, name="inspection", daemon=True).start()
+
+    @property
+    def stuck(self) -> bool:
+        """A thread cannot be stopped, so only a new process mends a decoder that hangs."""
+        overdue = time.monotonic() - 2 * INSPECTION_SECONDS
+        return any(started < overdue for started in self._busy_since.copy().values())
+
+    async def run[T](self, client: str, job: Callable[[], T]) -> T:
+        result: Future[T] = Future()
+        with self._work:
+            self._queues.setdefault(client, deque()).append((result, job, time.monotonic()))
+            self._work.notify()
+        try:
+            async with asyncio.timeout(INSPECTION_SECONDS):
+                return await asyncio.wrap_future(result)
+        except TimeoutError:
+            raise Overloaded(f"checking this took more than {INSPECTION_SECONDS} s") from None
+
+    def _serve(self) -> None:
+        while True:
+            self._run_next()  # a call of its own, so that no body is kept while we wait
+
+    def _run_next(self) -> None:
+        with self._work:
+            self._work.wait_for(lambda: self._queues)
+            client = next(iter(self._queues))
+            queue = self._queues.pop(client)
+            result, job, queued = queue.popleft()
+            if queue:
+                self._queues[client] = queue
+        if not result.set_running_or_notify_cancel():
+            return
+        now = self._busy_since[threading.get_ident()] = time.monotonic()
+        try:
+            if now - queued > QUEUE_SECONDS:
+                raise Overloaded(_BUSY)
+            result.set_result(job())
+        except BaseException as error:  # a panic in a Rust library is not an Exception
+            result.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
+        finally:
+            del self._busy_since[threading.get_ident()]
+            del result, job  # an error's traceback holds this frame, and would hold them
+
+
+class MemoryBudget:
+    """Large bodies wait here, unread, until there is room for the whole of them."""
+
+    def __init__(self, total: int) -> None:
+        self._free = total
+        self._client_share = total * 3 // 4
+        self._held: Counter[str] = Counter()
+        self._freed = asyncio.Event()
+
+    async def reserve(self, client: str, size: int) -> None:
+        try:
+            async with asyncio.timeout(QUEUE_SECONDS):
+                while size > self._free or self._held[client] + size > self._client_share:
+                    self._freed.clear()
+                    await self._freed.wait()
+        except TimeoutError:
+            raise Overloaded(_BUSY) from None
+        self._free -= size
+        self._held[client] += size
+
+    def release(self, client: str, size: int) -> None:
+        self._free += size
+        self._held -= Counter({client: size})
+        self._freed.set()

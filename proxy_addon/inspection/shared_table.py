@@ -1,0 +1,57 @@
+"""A fixed-size map in memory that all workers share.
+
+There are no locks, so a killed worker cannot leave one held. Each slot carries a checksum instead,
+and one that is being written reads as absent.
+"""
+
+import hashlib
+import marshal
+import secrets
+import struct
+import time
+import zlib
+from multiprocessing.sharedctypes import RawArray
+from typing import Any
+
+_HEAD = struct.Struct("<16sdHI")  # key, expiry, length of the value, checksum
+_WAYS = 8  # slots that one key may use; the one that expires first gives way
+
+
+class SharedTable:
+    def __init__(self, slots: int, value_bytes: int) -> None:
+        self._slot_bytes = _HEAD.size + value_bytes
+        self._buckets = slots // _WAYS
+        self._memory = RawArray("B", slots * self._slot_bytes)
+        self._secret = secrets.token_bytes(16)  # so that no site can aim at another's slots
+
+    def get(self, key: str) -> Any:
+        name, offsets = self._locate(key)
+        for offset in offsets:
+            found, expires, length, checksum = _HEAD.unpack_from(self._memory, offset)
+            if found == name and expires > time.time():
+                start = offset + _HEAD.size
+                value = memoryview(self._memory)[start : start + length].tobytes()
+                if zlib.crc32(name + value) == checksum:
+                    return marshal.loads(value)
+        return None
+
+    def put(self, key: str, value: Any, expires: float) -> None:
+        """A value too long for a slot is not kept."""
+        packed = marshal.dumps(value)
+        if _HEAD.size + len(packed) > self._slot_bytes:
+            return
+        name, offsets = self._locate(key)
+
+        def worth(offset: int) -> float:
+            found, until, _, _ = _HEAD.unpack_from(self._memory, offset)
+            return -1 if found == name else float(until)
+
+        offset = min(offsets, key=worth)
+        slot = _HEAD.pack(name, expires, len(packed), zlib.crc32(name + packed)) + packed
+        memoryview(self._memory).cast("B")[offset : offset + len(slot)] = slot
+
+    def _locate(self, key: str) -> tuple[bytes, range]:
+        name = hashlib.blake2b(key.encode(errors="replace"), digest_size=16, key=self._secret).digest()
+        bucket_bytes = _WAYS * self._slot_bytes
+        start = int.from_bytes(name[:4]) % self._buckets * bucket_bytes
+        return name, range(start, start + bucket_bytes, self._slot_bytes)

@@ -1,0 +1,120 @@
+"""What a body is. Its first bytes decide; the declared type only tells kinds of text apart."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from classifier.image.formats import sniff as sniff_picture
+from classifier.text.classifier import Form
+
+HEAD_BYTES = 1024
+SIGNATURE_BYTES = 64
+
+type Nature = Literal["picture", "video", "text", "multipart", "other"]
+
+_BINARY = bytes([*range(9), 11, *range(14, 27), *range(28, 32)])  # never found in text
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_PICTURE_STARTS = (b"\xff\xd8", b"\xff\x0a", b"\x89PNG", b"GIF8", b"RIFF", b"BM", b"II*\0", b"MM\0*")
+_PICTURE_STARTS += (b"\0\0\1\0", b"\0\0\2\0", b"\0\0\0\x0cJXL ")
+_VIDEO = re.compile(
+    rb"\0...(?:ftyp(?!M4[AB] )|styp|moof|moov|sidx|mdat)|\x1aE\xdf\xa3|\x1fC\xb6u|FLV\x01"
+    rb"|RIFF....AVI |OggS.{25}theora|\0\0\x01[\xba\xb3]|G.{187}G.{187}G",
+    re.DOTALL,
+)
+_PLAYLIST = re.compile(rb"#EXTM3U.*#EXT-X-", re.DOTALL)
+_LEAD = rb"(?:\xef\xbb\xbf)?\s*"
+_HTML = re.compile(_LEAD + rb"<(?:!doctype\s+html|!--|[a-z][a-z0-9]*[\s>/])", re.IGNORECASE)
+_XML = re.compile(_LEAD + rb"<(?:\?xml|svg|!doctype\s+svg)", re.IGNORECASE)
+_JSON = re.compile(_LEAD + rb"(?:\)\]\}',?\s*|for ?\(;;\);|while ?\(1\);)?(?:\{\s*\"|\[\s*[\[{\"])")
+_PARAMETER = re.compile(r';\s*(charset|boundary)\s*=\s*(?:"([^"]*)|([^;,\s]*))', re.IGNORECASE)
+_CODE_TYPES = ("javascript", "ecmascript", "/css")
+_CODE_FILE = re.compile(r"\.(?:m?js|css)(?:[?#]|$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """What the response's headers claim."""
+
+    media_type: str = ""
+    charset: str | None = None
+    boundary: str | None = None
+    attachment: bool = False
+    rating: str | None = None
+
+    @classmethod
+    def parse(cls, content_type: str, disposition: str = "", rating: str | None = None) -> "Declared":
+        # Given several types, browsers take the last.
+        types = re.findall(r"(?:^|,)\s*([\w.+-]+/[\w.+-]+)", content_type) or [""]
+        found = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(content_type)}
+        attachment = disposition.lower().startswith("attachment")
+        return cls(types[-1].lower(), found.get("charset"), found.get("boundary"), attachment, rating)
+
+    @property
+    def markup(self) -> Form | None:
+        """A browser shows these as pages, whatever their bytes look like."""
+        if self.media_type == "text/html":
+            return "html"
+        return "xml" if self.media_type.endswith(("/xml", "+xml")) else None
+
+    @property
+    def live(self) -> bool:
+        return self.media_type.endswith(("/event-stream", "ndjson", "/jsonl", "json-seq", "stream+json"))
+
+    @property
+    def download(self) -> bool:
+        """A browser saves these instead of showing them."""
+        return self.attachment or not (self.media_type == "" or self.media_type.startswith("text/"))
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    nature: Nature
+    declared: Declared
+    form: Form | None = None  # how to read it as text; None for code, which is not a page
+
+
+def may_become_picture(head: bytes) -> bool:
+    """Whether `head` is too short to rule a picture out, so that we must wait for more."""
+    if len(head) >= SIGNATURE_BYTES:
+        return False
+    box = head[:2] in (b"", b"\0", b"\0\0") and b"ftyp".startswith(head[4:8])
+    return box or any(start.startswith(head[: len(start)]) for start in _PICTURE_STARTS)
+
+
+def recognise(head: bytes, declared: Declared, url: str = "", *, navigation: bool = False) -> Content:
+    head = head[:HEAD_BYTES]
+    shown_as = None if declared.attachment else declared.markup
+    if sniff_picture(head[:SIGNATURE_BYTES]):
+        return Content("picture", declared, shown_as)  # one file can be both a GIF and a page
+    if declared.boundary and declared.media_type.startswith("multipart/"):
+        return Content("multipart", declared)
+    wide = head.startswith(_UTF16_MARKS) or (declared.charset or "").lower().startswith("utf-16")
+    # Compressed data is a tenth control characters. A stray few do not make text binary.
+    binary = not wide and 50 * (len(head) - len(head.translate(None, _BINARY))) > len(head)
+    if _PLAYLIST.match(head) or (binary and _VIDEO.match(head)):
+        return Content("other" if declared.media_type.startswith("audio/m") else "video", declared, shown_as)
+    if head.startswith(b"%PDF-") and not shown_as:
+        return Content("other", declared)
+    if binary and not shown_as and not declared.media_type.endswith(_CODE_TYPES):
+        return Content("video" if declared.media_type.startswith("video/") else "other", declared)
+    start = head[2:].replace(b"\0", b"") if head.startswith(_UTF16_MARKS) else head
+    return Content("text", declared, _form(start, declared, url, navigation))
+
+
+def _form(head: bytes, declared: Declared, url: str, navigation: bool) -> Form | None:
+    if declared.media_type == "text/event-stream":
+        return "events"
+    if declared.markup and navigation:
+        return declared.markup
+    if _JSON.match(head):
+        return "json"
+    if declared.markup:
+        return declared.markup
+    if _XML.match(head):
+        return "xml"
+    if _HTML.match(head):
+        return "html"
+    if "json" in declared.media_type:
+        return "json"
+    is_code = declared.media_type.endswith(_CODE_TYPES) or (not navigation and _CODE_FILE.search(url))
+    return None if is_code else "plain"

@@ -1,0 +1,25 @@
+"""Who asked for a body, and from which page."""
+
+import re
+from dataclasses import dataclass
+
+from proxy_addon.policy.policy import Profile
+
+_ORIGIN = re.compile(r"[^/?#]*(?://[^/?#]*)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Viewer:
+    client: str
+    profile: Profile
+    url: str
+    referrer: str = ""  # often only an origin, and for a picture in a stylesheet, that sheet
+    navigation: bool = False  # a page or frame that the browser will show
+    top_level: bool = False  # known not to be a frame
+    allowed: bool = False  # an `allow` rule or grant: only pictures are judged
+
+
+def origin_of(url: str) -> str:
+    found = _ORIGIN.match(url)
+    assert found
+    return found[0].lower()

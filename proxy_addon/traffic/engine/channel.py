@@ -1,0 +1,168 @@
+"""One request and its response on one connection, as something a coroutine reads and writes."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from mitmproxy.connection import Connection
+from mitmproxy.http import Headers
+from mitmproxy.proxy import commands, events
+from mitmproxy.proxy.layers import http
+
+from proxy_addon.traffic.engine.protocols import CountUnsent, Pace
+
+if TYPE_CHECKING:
+    from proxy_addon.traffic.engine.layer import ExchangeLayer
+
+_UNREAD_LIMIT = 1024 * 1024  # the sender is paused while this much waits to be read
+_WRITE_BYTES = 1024 * 1024
+_UNSENT_FRAMES_LIMIT = 64
+_DATA = (http.RequestData, http.ResponseData)
+_END = (http.RequestEndOfMessage, http.ResponseEndOfMessage)
+_ERROR = (http.RequestProtocolError, http.ResponseProtocolError)
+_TRAILERS = (http.RequestTrailers, http.ResponseTrailers)
+
+
+@dataclass
+class Outgoing(events.Event):
+    """Carries a channel's commands down through the tunnel and TLS layers, which encrypt them."""
+
+    channel: "Channel"
+    commands: list[commands.Command]
+
+
+class Channel:
+    Data: ClassVar[type[http.RequestData | http.ResponseData]]
+    End: ClassVar[type[http.RequestEndOfMessage | http.ResponseEndOfMessage]]
+    Trailers: ClassVar[type[http.RequestTrailers | http.ResponseTrailers]]
+    Error: ClassVar[type[http.RequestProtocolError | http.ResponseProtocolError]]
+
+    connection: Connection
+
+    def __init__(self, layer: "ExchangeLayer", stream_id: int) -> None:
+        self.layer = layer
+        self.stream_id = stream_id
+        self.ended = False  # all that the peer will send has arrived
+        self.error: str | None = None  # it ended early, and why
+        self.trailers: Headers | None = None
+        self.finished = False  # we have sent all that we will
+        self._upgrading = False  # the first "end" only closes the WebSocket handshake
+        self._unread: list[bytes] = []
+        self._unread_bytes = 0
+        self._paused = False
+        self._news: asyncio.Future[None] | None = None
+
+    @property
+    def exhausted(self) -> bool:
+        return self.ended and not self._unread
+
+    async def read(self, deadline: float | None = None) -> bytes:
+        """All that has arrived. Empty at the end, or once the event loop's clock passes `deadline`."""
+        if not self._unread and not self.ended:
+            await self._wait(deadline)
+            while deadline is None and not self._unread and not self.ended:
+                await self._wait()
+        data = b"".join(self._unread)
+        self._unread.clear()
+        self._unread_bytes = 0
+        if self._paused:
+            await self._submit(*self._pace(paused=False))
+        return data
+
+    async def write(self, data: bytes) -> None:
+        """Send, then wait while the peer is slow to take it."""
+        for start in range(0, len(data), _WRITE_BYTES):
+            if self.finished:
+                return
+            await self._send(self.Data(self.stream_id, data[start : start + _WRITE_BYTES]))
+            await self._drain()
+
+    async def finish(self, trailers: Headers | None = None) -> None:
+        if not self.finished:
+            self.finished = True
+            if trailers and self._multiplexed:
+                await self._send(self.Trailers(self.stream_id, trailers))
+            await self._send(self.End(self.stream_id))
+
+    async def cut(self, code: http.ErrorCode = http.ErrorCode.KILL) -> None:
+        """Break off, so that the peer cannot take what it has for the whole."""
+        self.finished = True
+        await self._send(self.Error(self.stream_id, "cut", code))
+
+    async def release(self) -> None:
+        self.layer.streams.pop(self.stream_id, None)
+        if self._paused:
+            await self._submit(*self._pace(paused=False))
+
+    def handle_event(self, event: events.Event) -> Iterator[Any]:
+        """Called by mitmproxy, which takes a channel for one of its streams."""
+        if isinstance(event, Outgoing):
+            yield from event.commands
+            return
+        if isinstance(event, _DATA):
+            self._unread.append(event.data)
+            self._unread_bytes += len(event.data)
+            if self._unread_bytes > _UNREAD_LIMIT and not self._paused:
+                yield from self._pace(paused=True)
+        elif isinstance(event, _END):
+            self.ended, self._upgrading = not self._upgrading, False
+        elif isinstance(event, _TRAILERS):
+            self.trailers = event.trailers
+            return
+        elif isinstance(event, _ERROR):
+            self._broken(event.message)
+        else:
+            self._opened(event)
+        self._wake()
+
+    def _opened(self, event: events.Event) -> None:
+        raise NotImplementedError
+
+    def _broken(self, why: str) -> None:
+        if not self.ended:
+            self.ended, self.error = True, why
+        self.finished = True
+
+    @property
+    def _multiplexed(self) -> bool:
+        return self.connection.alpn == b"h2"
+
+    def _pace(self, *, paused: bool) -> list[commands.Command]:
+        self._paused = paused
+        if not self._multiplexed:
+            self.layer.link.pace(self.connection, paused=paused)
+        elif self.connection in self.layer.connections:
+            return [http.SendHttp(Pace(self.stream_id, paused), self.connection)]
+        return []
+
+    async def _drain(self) -> None:
+        await self.layer.link.drain(self.connection)
+        while self._multiplexed and not self.finished:
+            unsent = CountUnsent(self.stream_id)
+            await self._send(unsent)
+            if unsent.frames < _UNSENT_FRAMES_LIMIT:
+                return
+            await self.layer.link.next_input()
+
+    async def _send(self, *messages: http.HttpEvent) -> None:
+        if self.connection in self.layer.connections:
+            await self._submit(*(http.SendHttp(message, self.connection) for message in messages))
+
+    async def _submit(self, *to_run: commands.Command) -> None:
+        if to_run:
+            await self.layer.link.server_event(Outgoing(self, list(to_run)))
+
+    async def _wait(self, deadline: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        self._news = loop.create_future()
+        timer = None if deadline is None else loop.call_at(deadline, self._wake)
+        try:
+            await self._news
+        finally:
+            if timer:
+                timer.cancel()
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)

@@ -1,0 +1,108 @@
+"""One worker's proxy: it accepts clients, and holds the rules that are in force."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable, MutableSequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from proxy_addon.inspection.inspector import Inspector
+from proxy_addon.policy.policy import Policy
+from proxy_addon.policy.target import normalise_host, parse_address
+from proxy_addon.portal.site import Portal
+from proxy_addon.records import Event
+from proxy_addon.traffic import proxy_protocol
+from proxy_addon.traffic.addon import Filter
+from proxy_addon.traffic.engine.link import Link
+from proxy_addon.traffic.engine.runtime import Runtime
+from proxy_addon.traffic.identities import CertificateRefusals, VerifiedLogins
+
+logger = logging.getLogger(__name__)
+
+_HEADER_SECONDS = 5
+_YIELD_SECONDS = 0.003  # how long a worker leaves a new client to one that has fewer
+_NOT_ADMITTED = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+
+
+@dataclass(frozen=True)
+class Rules:
+    policy: Policy
+    inspector: Inspector
+    roots: Path
+
+
+class ProxyServer:
+    def __init__(self, rules: Rules, log: Callable[[Event], None], console_port: int) -> None:
+        self.console_port = console_port
+        self.portal = Portal(rules.policy.config.log.database)
+        self.refusals = CertificateRefusals()
+        self.counters = rules.inspector.resources.counters
+        self.log = log
+        self._runtime = Runtime()
+        self._connections: dict[Filter, Link] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.apply(rules)
+
+    def apply(self, rules: Rules) -> None:
+        self.policy, self.inspector = rules.policy, rules.inspector
+        self.logins = VerifiedLogins(rules.policy)
+        self._runtime.trust(rules.roots)
+        self.review_connections()
+
+    def review_connections(self) -> None:
+        """Call it each second, so that bedtime and the end of a bypass reach what is already open."""
+        for addon, link in self._connections.items():
+            if not addon.review():
+                link.abort()
+
+    async def serve(self, listener: socket.socket, loads: MutableSequence[int], index: int) -> None:
+        """All workers accept from one socket. `loads` holds each one's count of clients."""
+        loop = asyncio.get_running_loop()
+        listener.setblocking(False)
+
+        def count() -> None:
+            loads[index] = len(self._tasks)
+
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            count()
+
+        count()
+        while True:
+            if loads[index] > min(loads) + 1:
+                await asyncio.sleep(_YIELD_SECONDS)
+            try:
+                client, _ = await loop.sock_accept(listener)
+            except OSError as error:  # out of file descriptors, or the client left already
+                logger.warning("cannot accept a client: %s", error)
+                await asyncio.sleep(0.1)
+                continue
+            task = asyncio.create_task(self._serve_client(client))
+            self._tasks.add(task)
+            task.add_done_callback(ended)
+            count()
+
+    async def _serve_client(self, connection: socket.socket) -> None:
+        try:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            client, reached = normalise_host(connection.getpeername()[0]), connection.getsockname()
+        except OSError:
+            return connection.close()
+        reader, writer = await asyncio.open_connection(sock=connection)
+        try:
+            peer = parse_address(client)
+            if peer and any(peer in network for network in self.policy.config.balancers):
+                named = await asyncio.wait_for(proxy_protocol.read_client(reader), _HEADER_SECONDS)
+                client = normalise_host(named or client)
+        except (OSError, ValueError, EOFError):
+            return writer.close()
+        if not self.policy.admits(client):
+            writer.write(_NOT_ADMITTED)
+            return writer.close()
+        addon = Filter(self, client, (normalise_host(reached[0]), reached[1]))
+        link = self._connections[addon] = self._runtime.link(reader, writer, addon)
+        try:
+            await link.run()
+        finally:
+            del self._connections[addon]
