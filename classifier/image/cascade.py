@@ -108,7 +108,7 @@ class Cascade:
         best = self._most_telling(iter(looks), rule)
         verdict = self._verdict(rule, {COLOUR: first.score} | (best.scores if best else {}))
         view = best.view if best else picture.views[0]
-        box = best.box if best else _all_of(view)
+        box = best.box if best else Box.around(view)
         # The stages that judging skipped are run as well, but take no part in the verdict.
         reading, parts = self._colour.analyse(view, picture.size), nudenet.find_parts(box.of(view))
         figure = find_figure(view, configuration_for(strictness))
@@ -143,7 +143,7 @@ class Cascade:
             if reading.skin_fraction < 0.01 and shows_no_skin(view):
                 continue
             scores, heat = self._examine(view, rule, {PLACE: WHOLE_PICTURE, ROUGH: rough})
-            yield Look(view, _all_of(view), scores)
+            yield Look(view, Box.around(view), scores)
             closer.append([(view, place, box) for place, box in second_looks(view, reading.mask, heat)])
         for view, place, box in islice(filter(None, chain(*zip_longest(*closer))), MAX_SECOND_LOOKS):
             yield Look(view, box, self._examine(box.of(view), rule, {PLACE: place})[0])
@@ -156,7 +156,7 @@ class Cascade:
         scores[GLANCE] = float(heat.mean())
         # A model without cells is given what the hottest usually adds.
         scores[HINT] = scores[GLANCE] + (0.25 * float(heat.max() - heat.mean()) if heat.size > 1 else 2)
-        if scores[HINT] < rule.gate:
+        if not rule.admits(scores):
             return scores, heat
         scores[WHOLE] = self._whole.study(view)
         if rule.is_sure(scores) or rule.within_reach(scores):
@@ -196,10 +196,6 @@ class Cascade:
                 reasons.append(f"NudeNet saw a bare torso or underwear ({scores[BARE]:.2f}){place}")
         measures.append(Measure("picture", score, probability(rule.bar) if self._whole else rule.alone))
         return Verdict(flagged, score, tuple(reasons) if flagged else (), tuple(measures))
-
-
-def _all_of(view: Pixels) -> Box:
-    return Box(0, 0, view.shape[1], view.shape[0])
 
 
 def _score(rule: Rule, scores: Scores) -> float:

@@ -4,34 +4,50 @@ import cv2
 import numpy as np
 
 from classifier.image.decoding import Pixels
-from classifier.image.panels import SMALLEST, Box, find_panels
+from classifier.image.panels import SMALLEST, Box, Panels
 from classifier.image.rules import AREA, PANEL
 from classifier.image.whole import Heat
 
 LONG = 2.4  # from this ratio of sides, squeezing a view into a square hides what it shows
-WARM = -3.0  # a glance's logit for a cell, from which the skin there deserves a closer look
-MAX_PANELS = 16
+LEAST_SHARE = 0.025  # one tile of a sheet of six by six
+SMALL_SHARE = 0.35  # the glance may miss what fills less of the view than this
+THUMBNAIL_SIDE = 200  # up to here the glance has seen nearly every pixel that there is
+# Logits of the glance's cells. A hot cell has seen something; a warm one has not ruled it out.
+HOT, WARM = 1.0, -4.5
+MAX_PANELS = 20
 MAX_WINDOWS = 12
 
 
 def second_looks(view: Pixels, skin: Pixels, heat: Heat | None) -> list[tuple[int, Box]]:
-    """Panels with most skin first, then windows along a banner, then the skin that the glance noticed."""
-    whole = Box(0, 0, view.shape[1], view.shape[0])
-    panels = [
-        box for box in find_panels(view) if box.area < 0.8 * whole.area and _is_photographic(box.of(view))
-    ]
-    panels.sort(key=lambda box: -_scaled(box, whole, skin).of(skin).mean())
-    looks = [(PANEL, box) for box in panels if _elongation(box) < 1.5 * LONG][:MAX_PANELS]
+    """Panels with most skin first, then windows along a banner, or the skin that the glance noticed."""
+    whole = Box.around(view)
+    if max(whole) <= THUMBNAIL_SIDE:
+        return []
+    panels, looks = Panels(view), []
+    # Without cells, or on a banner that the glance saw squeezed, nothing counts as ruled out.
+    blind = heat is None or heat.size == 1 or _elongation(whole) >= LONG
+    cells = np.full((1, 1), HOT, np.float32) if heat is None or blind else heat
+    for box in dict.fromkeys([*panels.tiles(), *(panels.insets() if cells.max() >= WARM else ())]):
+        share, warmth = box.area / whole.area, _scaled(box, whole, cells).of(cells).max()
+        if not LEAST_SHARE <= share < 0.8 or box.area < 2 * SMALLEST**2 or _elongation(box) > 1.5 * LONG:
+            continue
+        if (share > SMALL_SHARE and warmth < HOT) or (share < 2 * LEAST_SHARE and warmth < WARM):
+            continue
+        if warmth < HOT and _scaled(box, whole, skin).of(skin).mean() < 0.03 and _has_colour(box.of(view)):
+            continue
+        if _is_photographic(box.of(view)) and ((framed := panels.is_framed(box)) or warmth >= WARM):
+            looks.append((PANEL if framed else AREA, box))
+    looks.sort(key=lambda look: -_scaled(look[1], whole, skin).of(skin).mean())
+    del looks[MAX_PANELS:]
     if _elongation(whole) >= LONG:
         looks += [(AREA, box) for box in _windows(whole) if _is_photographic(box.of(view))]
-    elif area := _warmest_skin(whole, skin, heat):
+    elif area := _warmest_skin(whole, skin, cells):
         looks.append((AREA, area))
     return looks
 
 
 def _elongation(box: Box) -> float:
-    width, height = box.right - box.left, box.bottom - box.top
-    return max(width / height, height / width)
+    return max(box.width / box.height, box.height / box.width)
 
 
 def _scaled(box: Box, whole: Box, grid: Pixels | Heat) -> Box:
@@ -41,10 +57,18 @@ def _scaled(box: Box, whole: Box, grid: Pixels | Heat) -> Box:
     return Box(left, box.top * rows // whole.bottom, right, -(-box.bottom * rows // whole.bottom))
 
 
+def _sample(pixels: Pixels) -> Pixels:
+    return pixels[:: max(1, len(pixels) // 32), :: max(1, pixels.shape[1] // 32)].reshape(-1, 3)
+
+
+def _has_colour(pixels: Pixels) -> bool:
+    return bool(np.ptp(_sample(pixels), axis=1).mean() > 25)
+
+
 def _is_photographic(pixels: Pixels) -> bool:
     """Text, charts and toolbars are mostly one level; photos and shaded drawings spread over many."""
-    sample = pixels[:: max(1, len(pixels) // 32), :: max(1, pixels.shape[1] // 32), 1]
-    counts = np.sort(np.bincount(sample.ravel() >> 1, minlength=128))
+    sample = _sample(pixels)[:, 1]
+    counts = np.sort(np.bincount(sample >> 1, minlength=128))
     return bool(counts[:-6].sum() > 0.25 * sample.size)
 
 
@@ -61,14 +85,14 @@ def _windows(whole: Box) -> list[Box]:
     return [Box(0, start, side, start + reach) for start in starts]
 
 
-def _warmest_skin(whole: Box, skin: Pixels, heat: Heat | None) -> Box | None:
+def _warmest_skin(whole: Box, skin: Pixels, heat: Heat) -> Box | None:
     """Round one patch of skin that is large enough to be a body, and too small for the first look."""
-    if heat is None or heat.max() < WARM:
+    if heat.max() < HOT:
         return None
     solid = cv2.morphologyEx(skin, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     patches = cv2.connectedComponentsWithStats(solid, ltype=cv2.CV_16U)[2][1:]
     across, down = whole.right / skin.shape[1], whole.bottom / skin.shape[0]
-    warmest, found = WARM, None
+    warmest, found = HOT, None
     for left, top, width, height, _ in patches[patches[:, cv2.CC_STAT_AREA] >= 0.015 * skin.size].tolist():
         margin = 0.2 * max(width * across, height * down)
         box = Box(
@@ -78,6 +102,6 @@ def _warmest_skin(whole: Box, skin: Pixels, heat: Heat | None) -> Box | None:
             min(whole.bottom, int((top + height) * down + margin)),
         )
         warmth = float(_scaled(box, whole, heat).of(heat).max())
-        if warmth >= warmest and (2 * SMALLEST) ** 2 <= box.area <= 0.35 * whole.area:
+        if warmth >= warmest and (2 * SMALLEST) ** 2 <= box.area <= SMALL_SHARE * whole.area:
             warmest, found = warmth, box
     return found

@@ -1,6 +1,10 @@
-"""Finds the separate pictures within a sheet, banner or letterboxed frame, by cutting along seams."""
+"""Finds the separate pictures within a sheet, banner or letterboxed frame, by cutting along seams.
 
-from collections.abc import Iterator
+A seam is a straight line along which the step from one pixel to the next stands out from the
+steps beside it. Edges within a photo are seldom so sharp and so straight for long.
+"""
+
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +17,10 @@ from classifier.image.decoding import Pixels
 SMALLEST = 36  # pixels a side; nothing can be made out in less
 DEEPEST = 4
 FLAT = 14  # a line whose levels span no more than this is background
-STEP_CAP = 32  # so that a short, stark edge cannot pass for a long one
+# The share of a line that must be a sharp step: for a cut right across, and past one pasted picture.
+FULL_SEAM, PART_SEAM = 0.57, 0.27
+FRAME = 0.5  # the same for the sides of a panel
+SAMPLES = 96  # points along each line
 
 
 class Box(NamedTuple):
@@ -22,60 +29,111 @@ class Box(NamedTuple):
     right: int
     bottom: int
 
+    @classmethod
+    def around(cls, pixels: Pixels) -> "Box":
+        return cls(0, 0, pixels.shape[1], pixels.shape[0])
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
     @property
     def area(self) -> int:
-        return (self.right - self.left) * (self.bottom - self.top)
+        return self.width * self.height
 
     def part(self, left: float, top: float, right: float, bottom: float) -> "Box":
         """Given as shares of this box."""
-        width, height = self.right - self.left, self.bottom - self.top
-        x, y = self.left, self.top
-        return Box(
-            x + int(left * width), y + int(top * height), x + int(right * width), y + int(bottom * height)
-        )
+        across = (self.left + int(share * self.width) for share in (left, right))
+        down = (self.top + int(share * self.height) for share in (top, bottom))
+        return Box(next(across), next(down), next(across), next(down))
 
     def of[Value: np.generic](self, pixels: NDArray[Value]) -> NDArray[Value]:
         return pixels[self.top : self.bottom, self.left : self.right]
 
 
-def find_panels(view: Pixels) -> list[Box]:
-    """The view without its plain margins, then the pieces that seams and gutters divide it into."""
-    grey = np.asarray(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), np.uint8)
-    return list(dict.fromkeys(_divide(grey, Box(0, 0, grey.shape[1], grey.shape[0]), DEEPEST)))
+class _Lines(NamedTuple):
+    """The rows, or the columns, of a box."""
+
+    flat: NDArray[np.bool_]
+    sharpness: NDArray[np.float32]  # between each line and the next: the share that is a sharp step
+
+    def pieces(self) -> list[tuple[int, int]]:
+        ends = (self.sharpness > FULL_SEAM) | (self.flat[1:] != self.flat[:-1])
+        return self._between(np.flatnonzero(ends).tolist())
+
+    def sharpest_pieces(self) -> list[tuple[int, int]]:
+        """Cut at the two sharpest lines, which may run along a pasted picture for only part of their length."""
+        first = int(self.sharpness.argmax())
+        others = self.sharpness.copy()
+        others[max(0, first - SMALLEST) : first + SMALLEST] = 0
+        ends = {first, int(others.argmax())}
+        return self._between(sorted(end for end in ends if self.sharpness[end] > PART_SEAM))
+
+    def _between(self, ends: list[int]) -> list[tuple[int, int]]:
+        cuts = pairwise([0, *(end + 1 for end in ends), len(self.flat)])
+        return [(start, end) for start, end in cuts if end - start >= SMALLEST and not self.flat[start]]
 
 
-def _divide(grey: Pixels, box: Box, depth: int) -> Iterator[Box]:
-    """Yields each piece at every depth, since a cut may follow a horizon or a door frame."""
-    pixels = box.of(grey)
-    if min(pixels.shape) < SMALLEST:
-        return
-    rows, columns = _pieces(pixels, axis=0), _pieces(pixels, axis=1)
-    if not rows or not columns:
-        return
-    trimmed = Box(
-        box.left + columns[0][0], box.top + rows[0][0], box.left + columns[-1][1], box.top + rows[-1][1]
+class Panels:
+    def __init__(self, view: Pixels) -> None:
+        self._grey = np.asarray(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), np.uint8)
+        self._measured: dict[Box, tuple[_Lines, _Lines]] = {}
+
+    def tiles(self) -> Iterator[Box]:
+        """The pieces between full seams and plain margins."""
+        return self._divide(Box.around(self._grey), _Lines.pieces, DEEPEST)
+
+    def insets(self) -> Iterator[Box]:
+        """Rectangles pasted over a background."""
+        return filter(self._is_pasted, self._divide(Box.around(self._grey), _Lines.sharpest_pieces, 2))
+
+    def is_framed(self, box: Box) -> bool:
+        """Whether seams run round the box, as round a pasted picture but not a subject against a wall."""
+        sides = list(self._sides(box))
+        return sum(sides) > FRAME * len(sides)
+
+    def _is_pasted(self, box: Box) -> bool:
+        height, width = self._grey.shape
+        inner_sides = (box.left > 0) + (box.top > 0) + (box.right < width) + (box.bottom < height)
+        least = FRAME if inner_sides > 2 else 0.75  # two sharp sides may be only the corner of a table
+        return inner_sides >= 2 and all(side > least for side in self._sides(box))
+
+    def _sides(self, box: Box) -> Iterator[float]:
+        """The sharpness of each side that is not the view's own edge."""
+        across, down = self._grey[box.top : box.bottom].T, self._grey[:, box.left : box.right]
+        sides = [(across, box.left), (across, box.right), (down, box.top), (down, box.bottom)]
+        # Compression smears an edge into its margin, so that trimming can stop a few lines short of it.
+        for lines, edge in sides:
+            if 10 <= edge <= len(lines) - 10:
+                yield float(_measure(lines[edge - 10 : edge + 10]).sharpness.max())
+
+    def _divide(self, box: Box, cut: Callable[[_Lines], list[tuple[int, int]]], depth: int) -> Iterator[Box]:
+        """Yields the pieces at every depth, since a cut may follow a horizon or a door frame."""
+        yield box
+        if not depth or min(box.width, box.height) < SMALLEST:
+            return
+        if box not in self._measured:
+            self._measured[box] = _measure(box.of(self._grey)), _measure(box.of(self._grey).T)
+        rows, columns = map(cut, self._measured[box])
+        for top, bottom in rows:
+            for left, right in columns:
+                piece = Box(box.left + left, box.top + top, box.left + right, box.top + bottom)
+                if piece.area < 0.9 * box.area:
+                    yield from self._divide(piece, cut, depth - 1)
+
+
+def _measure(lines: Pixels) -> _Lines:
+    # Each line becomes a column, along which numpy reduces several times faster.
+    points = np.ascontiguousarray(lines[:, :: max(1, lines.shape[1] // SAMPLES)].T)
+    steps = cv2.copyMakeBorder(cv2.absdiff(points[:, 1:], points[:, :-1]), 0, 0, 4, 4, cv2.BORDER_CONSTANT)
+    # Two distances on each side, since the far edge of a thin gutter may lie at one of them.
+    before, after = cv2.min(steps[:, :-8], steps[:, 2:-6]), cv2.min(steps[:, 6:-2], steps[:, 8:])
+    sharp = cv2.compare(
+        steps[:, 4:-4], cv2.convertScaleAbs(cv2.max(before, after), alpha=2, beta=4), cv2.CMP_GT
     )
-    if depth and trimmed.area < 0.9 * box.area:
-        yield from _divide(grey, trimmed, depth - 1)
-        return
-    yield trimmed
-    if depth and len(rows) * len(columns) > 1:
-        if len(rows) >= len(columns):
-            parts = [box._replace(top=box.top + start, bottom=box.top + end) for start, end in rows]
-        else:
-            parts = [box._replace(left=box.left + start, right=box.left + end) for start, end in columns]
-        for part in parts:
-            yield from _divide(grey, part, depth - 1)
-
-
-def _pieces(grey: Pixels, axis: int) -> list[tuple[int, int]]:
-    """The stretches along `axis` that lie between seams and plain lines."""
-    lines = np.asarray(cv2.transpose(grey), np.uint8) if axis else grey
-    flat = lines.max(axis=1) - lines.min(axis=1) <= FLAT
-    steps = cv2.threshold(cv2.absdiff(lines[1:], lines[:-1]), STEP_CAP, 0, cv2.THRESH_TRUNC)[1]
-    strength = cv2.reduce(steps, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
-    padded = np.pad(strength, 4, mode="edge")
-    before, after = np.minimum(padded[:-8], padded[2:-6]), np.minimum(padded[6:-2], padded[8:])
-    seam = (strength > 13) & (strength > np.maximum(before, after) + 7)
-    cuts = [0, *(np.flatnonzero(seam | (flat[1:] != flat[:-1])) + 1).tolist(), len(lines)]
-    return [(start, end) for start, end in pairwise(cuts) if end - start >= SMALLEST and not flat[start]]
+    shares = np.asarray(cv2.reduce(sharp, 0, cv2.REDUCE_AVG, dtype=cv2.CV_32F), np.float32).ravel() / 255
+    return _Lines(np.ptp(points, axis=0) <= FLAT, shares)

@@ -23,7 +23,7 @@ PLACES = ("", "in one panel", "in one area")
 WHOLE_PICTURE, PANEL, AREA = range(3)
 # A panel has lost detail, so less is asked of it. An area is a close-up of skin that we chose
 # ourselves, and harmless close-ups score high, so more is asked.
-ALLOWANCE = (0.0, 0.7, -0.6)
+ALLOWANCE = (0.0, 0.5, -2.4)
 ROUGH_ERROR = 0.5  # how far reduced decoding may lower a logit
 
 
@@ -44,9 +44,13 @@ class Rule:
         body = 3 * scores.get(BARE, 0) if self.counts_bare else -1.5 * scores.get(MALE, 0)
         return steady + _lift(scores.get(EXPOSED, 0)) + body + ALLOWANCE[int(scores[PLACE])]
 
+    def admits(self, scores: Scores) -> bool:
+        """Whether the glance leaves enough doubt to go on."""
+        return scores[HINT] + min(ALLOWANCE[int(scores[PLACE])], 0) >= self.gate
+
     def within_reach(self, scores: Scores) -> bool:
         """Whether stage 3 could still carry this look over the bar."""
-        return self.evidence(scores | {EXPOSED: 0.7, BARE: 0.3}) >= self.bar
+        return self.evidence(scores | {EXPOSED: 0.7, BARE: 0.5}) >= self.bar
 
     def is_sure(self, scores: Scores) -> bool:
         limit = self.sure - ROUGH_ERROR * scores.get(ROUGH, 0)
@@ -56,7 +60,7 @@ class Rule:
         if GLANCE not in scores:
             return self.parts_alone(scores) >= self.alone
         # Scores may come from a stricter rule's run, which would not have stopped at this rule's gate.
-        if scores[HINT] < self.gate:
+        if not self.admits(scores):
             return False
         return self.is_sure(scores) or (MIRROR in scores and self.evidence(scores) >= self.bar)
 
@@ -69,8 +73,8 @@ RULES = (
     Rule(bar=2.4, sure=2.9, alone=0.55, gate=-1.0),
     Rule(bar=1.15, sure=1.38, alone=0.3, gate=-1.0),
     Rule(bar=-0.2, sure=0.85, alone=0.25, gate=-2.5),
-    Rule(bar=-0.8, sure=0.4, alone=0.22, gate=-4.0, counts_bare=True),
-    Rule(bar=-1.8, sure=-0.4, alone=0.18, gate=-5.0, counts_bare=True),
+    Rule(bar=-1.4, sure=0.4, alone=0.22, gate=-4.5, counts_bare=True),
+    Rule(bar=-2.2, sure=-0.4, alone=0.18, gate=-5.5, counts_bare=True),
 )
 _LEVELS: dict[Strictness, int] = {"lenient": 0, "standard": 1, "strict": 3}
 

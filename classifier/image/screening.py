@@ -22,22 +22,21 @@ def shows_no_skin(view: Pixels) -> bool:
 
     Grey and dim pixels count as possible skin, so dark skin is cleared no more readily than pale.
     """
-    pixels = resized(view, SIDE, SIDE)
-    if _doubtful_share(pixels) >= DOUBTFUL_SHARE:
+    pixels = resized(view, SIDE, SIDE).reshape(-1, 3)
+    pixels = pixels[(pixels.max(axis=1) > 4) & (pixels.min(axis=1) < 245)]  # without paper and pure black
+    if len(pixels) < SIDE * SIDE / 20 or _doubtful_share(pixels) >= DOUBTFUL_SHARE:
         return False
-    means = pixels.mean(axis=(0, 1))
+    means = pixels.mean(axis=0)
     untinted = (pixels * (140 / np.maximum(means, 1))).clip(0, 255).astype(np.uint8)
     return _doubtful_share(untinted) < DOUBTFUL_SHARE and not _is_one_tone(pixels)
 
 
 def _doubtful_share(pixels: Pixels) -> float:
-    high, low = pixels.max(axis=2), pixels.min(axis=2)
-    colourless = (high - low < 24) & (high > 4) & (low < 245)
+    colourless = np.ptp(pixels, axis=1) < 24
     return float((colourless | _cautious_skin().mask(pixels)).mean())
 
 
 def _is_one_tone(pixels: Pixels) -> bool:
     """In a sepia or duotone picture, brightness alone predicts the colour."""
-    colours = pixels.reshape(-1, 3).astype(np.float32)
-    by_brightness = colours[colours.sum(axis=1).argsort()]
-    return float(by_brightness.reshape(SIDE, SIDE, 3).std(axis=1).mean()) < 6
+    by_brightness = pixels[pixels.sum(axis=1).argsort()].astype(np.float32)
+    return float(np.abs(np.diff(by_brightness, axis=0)).mean()) < 4

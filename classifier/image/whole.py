@@ -17,6 +17,7 @@ from classifier.image.model_files import Signature
 from classifier.image.runtime import Network, gpu_providers
 
 GLANCE_SIDE = 160  # at 144 and below, some pictures that the full network flags start to look harmless
+CLOSE_CALL = (0.0, 4.0)  # 8 bits move a logit by about 0.2, and seldom by 0.8
 MEAN_BGR = np.array((104, 117, 123), np.float32)
 # The self-test's logit, and how far a CPU's rounding may move it. Saturating sums move it by 0.7.
 SELF_TEST_LOGIT, SELF_TEST_TOLERANCE = -5.98, 0.25
@@ -44,17 +45,23 @@ class OpenNsfw:
     def glance(self, view: Pixels) -> Heat:
         height, width = view.shape[:2]
         centre = view[height // 16 : height - height // 16, width // 16 : width - width // 16]
-        with self._loading:
-            network = _fast_copy(self._original, self._int8_copy)
-        return network.run(resized(centre, GLANCE_SIDE, GLANCE_SIDE)[..., ::-1] - MEAN_BGR)[..., 0]
+        return self._fast().run(resized(centre, GLANCE_SIDE, GLANCE_SIDE)[..., ::-1] - MEAN_BGR)[..., 0]
 
     def study(self, view: Pixels) -> float:
         # Yahoo's pipeline passes through a JPEG, which shifts scores; its thresholds assume that.
         centre = Image.fromarray(view).resize((256, 256), Image.Resampling.BILINEAR).crop((16, 16, 240, 240))
         centre.save(saved := io.BytesIO(), "JPEG")
+        sample = np.asarray(Image.open(saved))[..., ::-1] - MEAN_BGR
+        estimate = float(self._fast().run(sample).mean())
+        if not CLOSE_CALL[0] <= estimate <= CLOSE_CALL[1]:
+            return estimate
         with self._loading:
             network = _float_original(self._original)
-        return _logit(network.run(np.asarray(Image.open(saved))[..., ::-1] - MEAN_BGR)[1])
+        return _logit(network.run(sample)[1])
+
+    def _fast(self) -> Network:
+        with self._loading:
+            return _fast_copy(self._original, self._int8_copy)
 
 
 @cache
