@@ -75,14 +75,11 @@ def setup(
         if misused:
             raise FigleafError(message)
     dialogue = Dialogue(Machine(root), config, proxy, yes, adult_list)
-    try:
-        if try_:
-            dialogue.try_out(browser)
-        elif platform != Platform.LINUX:
-            dialogue.export(platform, output, undo)
-        elif undo:
-            dialogue.undo(purge)
-        else:
-            dialogue.set_up()
-    except OSError as error:
-        raise FigleafError(f"{error.filename or 'set-up'}: {error.strerror or error}") from error
+    if try_:
+        dialogue.try_out(browser)
+    elif platform != Platform.LINUX:
+        dialogue.export(platform, output, undo)
+    elif undo:
+        dialogue.undo(purge)
+    else:
+        dialogue.set_up()

@@ -8,6 +8,8 @@ from cryptography.hazmat.primitives import hashes
 from proxy_addon.portal import devices
 from proxy_addon.portal.rendering import PortalRequest
 from proxy_addon.traffic.authority import ensure_authority
+from tests.support.fixtures import CHROMIUM_FLAGS
+from tests.support.proxy import Proxy
 
 
 @pytest.fixture(autouse=True)
@@ -63,3 +65,28 @@ def test_the_test_page_is_blocked_only_through_the_proxy():
 )
 def test_nothing_else_is_served(method, path):
     assert ask(path, method=method) is None
+
+
+@pytest.fixture(scope="module")
+def proxy(tmp_path_factory, models_folder):
+    # Allow-only, so that nothing else that the browser asks for is sent on.
+    with Proxy(tmp_path_factory.mktemp("proxy"), models_folder, mode="allow-only") as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("uses_proxy", "trusts", "verdicts"),
+    [
+        (False, False, ["no, see step 2", "unknown until the proxy is set"]),
+        (True, False, ["yes", "no, see step 1"]),
+        (True, True, ["yes", "yes"]),
+    ],
+)
+def test_is_it_working(proxy, playwright, chromium_path, uses_proxy, trusts, verdicts):
+    flags = [*CHROMIUM_FLAGS, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags += [f"--proxy-server={proxy.url}"] * uses_proxy + [proxy.browser_flag()] * trusts
+    with playwright.chromium.launch(executable_path=chromium_path, args=flags) as browser:
+        page = browser.new_page()
+        page.goto(proxy.url)
+        page.wait_for_selector("#trust[class]")
+        assert page.locator(".test strong").all_inner_texts() == verdicts

@@ -15,6 +15,7 @@ from classifier.errors import FigleafError
 from proxy_addon import paths
 from proxy_addon.cli.machine import browsers, layout, probe, program, service
 from proxy_addon.cli.machine.layout import Machine
+from proxy_addon.console.access import uses_tls
 from proxy_addon.inspection.detectors import describe, missing_model
 from proxy_addon.model_folder import stage_two
 from proxy_addon.policy.config import Config
@@ -183,7 +184,7 @@ def _console(config: Config) -> Iterator[Finding]:
     if config.console.listen.port == 0:
         yield Finding("console", "note", "not tested, because its port changes at every start")
         return
-    scheme = "https" if config.console.certificate or not config.console.listen.is_loopback else "http"
+    scheme = "https" if uses_tls(config) else "http"
     url = f"{scheme}://{probe.local_address(config.console.listen)}/"
     try:
         health = probe.get(f"{url}healthz").json()

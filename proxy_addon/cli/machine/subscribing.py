@@ -6,22 +6,23 @@ import re
 import yaml
 
 from classifier.errors import FigleafError
+from proxy_addon.policy.document import BadDocument, Document, _Loader
 from proxy_addon.policy.values import key_name
 
 
 def with_list(text: str, url: str) -> str:
     """`text` with `url` among its top-level `lists`."""
     try:
-        before = yaml.safe_load(text) or {}
+        before = Document.parse(text).values or {}
         name = next((key for key in before if key_name(key) == "lists"), "lists")
         lists = before.get(name) or []
         lists = lists if isinstance(lists, list) else [lists]
         if url in lists:
             return text
         edited = _insert(text, name, json.dumps(url))
-        if yaml.safe_load(edited) == before | {name: [url, *lists]}:
+        if Document.parse(edited).values == before | {name: [url, *lists]}:
             return edited
-    except yaml.YAMLError:
+    except (BadDocument, yaml.YAMLError):
         pass
     raise FigleafError(
         f"cannot edit this config safely: pass --no-adult-list, and add {url} to `lists` yourself"
@@ -30,7 +31,7 @@ def with_list(text: str, url: str) -> str:
 
 def _insert(text: str, name: str, item: str) -> str:
     newline = "\r\n" if "\r\n" in text else "\n"
-    root = yaml.compose(text)
+    root = yaml.compose(re.sub("[\t\xa0]", " ", text), _Loader)
     pairs = root.value if isinstance(root, yaml.MappingNode) else []
     key, value = next((pair for pair in pairs if pair[0].value == name), (None, None))
     if value is None:
@@ -50,7 +51,7 @@ def _insert(text: str, name: str, item: str) -> str:
         line_end = re.compile(r"\r?\n|\Z").search(text, start)
         assert key and line_end
         return _splice(text, line_end.start(), f"{newline}{' ' * key.start_mark.column}  - {item}")
-    single = [] if value.tag.endswith(":null") else [json.dumps(value.value)]
+    single = [] if value.value.lower() in ("~", "null") else [json.dumps(value.value)]
     return f"{text[:start]}[{', '.join([item, *single])}]{text[end:]}"
 
 

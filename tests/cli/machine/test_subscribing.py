@@ -17,6 +17,7 @@ CASES = {
     "unindented list": ("lists:\n- a.txt\nvideo: auto\n", "lists:\n- @\n- a.txt\nvideo: auto\n"),
     "bare key": ("lists: # x\n  # - a.txt\nvideo: auto\n", "lists: # x\n  - @\n  # - a.txt\nvideo: auto\n"),
     "capital letter": ("Lists: [a]\n", "Lists: [@, a]\n"),
+    "not strict YAML": ("block:\t[*.a.example]\nlists: []", "block:\t[*.a.example]\nlists: [@]"),
     "null": ("lists: null # x\n", "lists: [@] # x\n"),
     "one value": ("lists: a.txt # x\n", 'lists: [@, "a.txt"] # x\n'),
     "a profile's key": (
