@@ -10,6 +10,7 @@ from proxy_addon import paths
 from proxy_addon.cli.machine import browsers, layout, probe, program, service
 from proxy_addon.cli.machine.layout import Machine
 from proxy_addon.policy.loading import load_config
+from proxy_addon.traffic.authority import ensure_authority
 from proxy_addon.updates.subscriptions import ADULT_LIST_URL
 from tests.support.machine import figleaf, free_port, put, snapshot
 
@@ -273,6 +274,14 @@ class TestOnALiveSystem:
         with pytest.raises(FigleafError, match="another Figleaf"):
             figleaf("setup", root, "--yes")
         assert not (root / CHROMIUM).exists()
+
+    def test_the_ca_and_log_of_an_earlier_run_are_carried_over(self, root, monkeypatch):
+        earlier = ensure_authority().read_text()
+        put(paths.state_folder(), "figleaf.sqlite3", "the log")
+        monkeypatch.setattr(probe, "served_certificate", lambda _: earlier)
+        figleaf("setup", root, "--yes")
+        assert (root / browsers.FIREFOX_CERTIFICATE.lstrip("/")).read_text() == earlier
+        assert (root / "var/lib/figleaf/figleaf.sqlite3").read_text() == "the log"
 
     def test_a_failed_upgrade_brings_the_former_program_back(self, root, commands, monkeypatch):
         with monkeypatch.context() as working:

@@ -70,7 +70,8 @@ def test_nothing_else_is_served(method, path):
 @pytest.fixture(scope="module")
 def proxy(tmp_path_factory, models_folder):
     # Allow-only, so that nothing else that the browser asks for is sent on.
-    with Proxy(tmp_path_factory.mktemp("proxy"), models_folder, mode="allow-only") as running:
+    settings = {"mode": "allow-only", "images": {"detector": "colour"}}
+    with Proxy(tmp_path_factory.mktemp("proxy"), models_folder, **settings) as running:
         yield running
 
 

@@ -28,6 +28,7 @@ START = (
     """<script>setInterval(() => fetch("%s", {mode: "no-cors"}).then(() => location = "%s"), 300)</script>"""
 )
 REPORT = """<script>fetch("/adult").then(reply => fetch(`/report?adult=${reply.status}`))</script>"""
+_NO_NETWORKS = {"images": {"detector": "colour"}}  # no picture is judged here, and it starts sooner
 _UNSHARE = [
     "unshare",
     "--map-root-user",
@@ -96,7 +97,7 @@ def _main(folder, models, browser, how):
             return dict(parse_qsl(seen[0].path.partition("?")[2]))
 
         if how == "locked":
-            with Proxy(folder, models, origin.root) as proxy:
+            with Proxy(folder, models, origin.root, **_NO_NETWORKS) as proxy:
                 setup = ["setup", "--yes", "--proxy", f"127.0.0.1:{proxy.port}", "--root", folder / "root"]
                 subprocess.run([FIGLEAF, *setup], check=True)
                 mount_etc(folder / "root")
@@ -112,7 +113,7 @@ def _main(folder, models, browser, how):
             "workers": 1,
             "tls": {"extra_roots": str(origin.root)},
         }
-        config = put(folder, "config.yaml", json.dumps(settings))
+        config = put(folder, "config.yaml", json.dumps(settings | _NO_NETWORKS))
         command = [FIGLEAF, "setup", "--try", "--browser", program, "--config", config]
         with running(command, env=os.environ | {"FIGLEAF_MODELS": models}) as trial:
             seen = report()

@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from classifier.errors import FigleafError
+from proxy_addon import paths
 from proxy_addon.cli.machine import browsers, exports, launch, layout, probe, service, trial
 from proxy_addon.cli.machine.journal import Journal
 from proxy_addon.cli.machine.layout import Machine
@@ -62,7 +63,7 @@ class Dialogue:
             trial.browse(browser, address, certificate)
 
     def set_up(self) -> None:
-        self._become_root(with_config=not self.proxy)
+        self._become_root()
         journal = Journal(self.machine)
         if self.proxy:
             address, certificate = self._other_proxy()
@@ -77,7 +78,7 @@ class Dialogue:
         if not self.machine.path(layout.JOURNAL).exists() and not (purge and data):
             _say("Nothing to undo: set-up has not changed this computer.")
             return
-        self._become_root(with_config=False)
+        self._become_root()
         journal = Journal(self.machine)
         plan = ["Put back as they were:"] if journal.entries else []
         plan += [f"  {self.machine.path(name)}" for name in journal.entries]
@@ -134,12 +135,13 @@ class Dialogue:
         browser_plan = self._browser_plan(journal, address)
         settings, list_plan = self._offer_list(settings)
         source = settings.config.file or "the defaults"
+        earlier = service.state_to_carry_over(self.machine)
         self._agree(
             [
                 f"Start Figleaf at boot under the account '{layout.ACCOUNT}', which nobody can log in to:",
                 f"  {path(layout.PROGRAM)} and {path(layout.LAUNCHER)}: a copy that only root can change",
                 f"  {path(layout.CONFIG)}: {'kept' if source == path(layout.CONFIG) else f'from {source}'}",
-                f"  {path(layout.STATE)}: the log and the service's own CA",
+                f"  {path(layout.STATE)}: the log, password and CA{f', from {earlier}' if earlier else ''}",
                 f"  {path(layout.UNIT)} and {path(layout.SYSUSERS)}",
                 *list_plan,
                 *browser_plan,
@@ -208,23 +210,21 @@ class Dialogue:
             print()
             raise FigleafError("no answer, so nothing was changed; --yes answers for you") from None
 
-    def _become_root(self, *, with_config: bool) -> None:
-        """Start again under sudo, whose PATH and home folder lead neither to Figleaf nor to its config."""
+    def _become_root(self) -> None:
+        """Start again under sudo, whose PATH and home folder lead neither to Figleaf nor to its state."""
         if not self.machine.live or os.geteuid() == 0:
             return
         if not shutil.which("sudo"):
             raise FigleafError("set-up must be run as root; `figleaf setup --try` needs no such rights")
-        arguments = sys.argv[1:]
-        first_time = not self.machine.path(layout.SETTINGS).exists()
-        if with_config and first_time and not self.config_file and (found := find_config(None)):
-            arguments += ["--config", str(found)]
-        models = [f"FIGLEAF_MODELS={folder}"] if (folder := os.environ.get("FIGLEAF_MODELS")) else []
+        kept = [f"FIGLEAF_HOME={paths.state_folder()}"]
+        if models := os.environ.get("FIGLEAF_MODELS"):
+            kept.append(f"FIGLEAF_MODELS={Path(models).expanduser()}")
         # -B: root's bytecode files would stop the user from deleting their own installation.
         figleaf = [sys.executable, "-B", *launch.ARGUMENTS]
         if sys.prefix == layout.PROGRAM:
             figleaf = [layout.LAUNCHER]
         _say("Set-up needs administrator rights. It will show its plan before it changes anything.")
-        os.execvp("sudo", ["sudo", "env", *models, *figleaf, *arguments])
+        os.execvp("sudo", ["sudo", "env", *kept, *figleaf, *sys.argv[1:]])
 
 
 def _trust_plan(certificate: str) -> list[str]:

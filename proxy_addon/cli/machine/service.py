@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from classifier.errors import FigleafError
+from proxy_addon import paths
 from proxy_addon.cli.machine import browsers, launch, layout, probe, program
 from proxy_addon.cli.machine.journal import Journal
 from proxy_addon.cli.machine.layout import ACCOUNT, Machine
@@ -38,6 +39,13 @@ def check_can_install(journal: Journal, address: str) -> None:
         raise FigleafError(f"{address} is in use; stop `figleaf run` if that is it, or change `listen`")
 
 
+def state_to_carry_over(machine: Machine) -> Path | None:
+    """The state of an earlier `figleaf run`, whose CA phones may trust. It stays out of staged images."""
+    if machine.live and not machine.path(layout.STATE).exists() and paths.ca_certificate().exists():
+        return paths.state_folder()
+    return None
+
+
 def install(journal: Journal, settings: Settings, address: str) -> None:
     """Start the service, and only then lock the browsers to it. A failure takes back what was done."""
     machine = journal.machine
@@ -52,7 +60,7 @@ def install(journal: Journal, settings: Settings, address: str) -> None:
         _write_service_files(journal)
         _write_settings(journal, settings, rollback)
         _replace_program(journal, rollback)
-        certificate = _service_certificate(journal)
+        certificate = _prepare_state(journal)
         if machine.live:
             _start(journal, address, certificate)
         lock_browsers(journal, address, certificate)
@@ -153,12 +161,17 @@ def _replace_program(journal: Journal, rollback: ExitStack) -> None:
     draft.rename(current)
 
 
-def _service_certificate(journal: Journal) -> str:
-    """Make the service's CA if need be."""
+def _prepare_state(journal: Journal) -> str:
+    """Return the certificate of the service's CA, which is made if there is none."""
     from proxy_addon.traffic.authority import ensure_authority
 
     journal.make_parents(layout.STATE)
-    os.environ["FIGLEAF_HOME"] = str(journal.machine.path(layout.STATE))
+    state = journal.machine.path(layout.STATE)
+    if earlier := state_to_carry_over(journal.machine):
+        state.mkdir(mode=0o700)
+        shutil.copytree(earlier, state, ignore=shutil.ignore_patterns("config.yaml"), dirs_exist_ok=True)
+        state.chmod(0o700)
+    os.environ["FIGLEAF_HOME"] = str(state)
     return probe.normal_pem(ensure_authority().read_bytes())
 
 

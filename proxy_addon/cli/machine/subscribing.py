@@ -6,7 +6,7 @@ import re
 import yaml
 
 from classifier.errors import FigleafError
-from proxy_addon.policy.document import BadDocument, Document, _Loader
+from proxy_addon.policy.document import BadDocument, Document, Loader
 from proxy_addon.policy.values import key_name
 
 
@@ -31,7 +31,7 @@ def with_list(text: str, url: str) -> str:
 
 def _insert(text: str, name: str, item: str) -> str:
     newline = "\r\n" if "\r\n" in text else "\n"
-    root = yaml.compose(re.sub("[\t\xa0]", " ", text), _Loader)
+    root = yaml.compose(re.sub("[\t\xa0]", " ", text), Loader)
     pairs = root.value if isinstance(root, yaml.MappingNode) else []
     key, value = next((pair for pair in pairs if pair[0].value == name), (None, None))
     if value is None:
