@@ -14,7 +14,7 @@ FOLDERS = ("standins/art", "standins/athletes", "photos")
 
 
 def unsure(paths):
-    """Rows of (cascade flags, geometry flags, cascade's score), for the pictures on which the cascade asked NudeNet."""
+    """Rows of (cascade flags, geometry flags, cascade's score), where the cascade asked NudeNet."""
     rows = []
     for path in paths:
         verdict = cascade().judge(path.read_bytes(), "standard", {})
