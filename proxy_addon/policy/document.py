@@ -23,7 +23,8 @@ _HINTS = {
     "unexpected end of stream": "a quote is not closed",
     "escape": "write a path with backslashes in 'single quotes'",
     "alias": "put a value that starts with * in quotes",
-    "cannot start any token": "put the value in quotes",
+    "character '`'": "remove the backticks",
+    "cannot start any token": "put a value that starts with @ or % in quotes",
 }
 
 
@@ -33,7 +34,7 @@ class BadDocument(Exception):
         self.line = line
 
 
-class _Loader(yaml.BaseLoader):
+class Loader(yaml.BaseLoader):
     """Takes *.example.com, [::1]:8080 and ::1 as text, where YAML would see its own punctuation."""
 
     def check_value(self) -> bool:
@@ -70,7 +71,7 @@ class Document:
             raise BadDocument(_line_at(text, tab.end()), "indented with a tab; use spaces")
         document = cls()
         try:
-            root = yaml.compose(re.sub("[\t\xa0]", " ", text), _Loader)
+            root = yaml.compose(re.sub("[\t\xa0]", " ", text), Loader)
         except yaml.MarkedYAMLError as error:
             raise _explain(error) from None
         except yaml.reader.ReaderError as error:

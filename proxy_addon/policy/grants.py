@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 from classifier.errors import FigleafError
 from proxy_addon.policy.sites import Rule, RuleTable, Site
@@ -13,13 +14,11 @@ class Grants:
     def __init__(self, grants: Iterable[Grant], profile: str) -> None:
         self._until: dict[tuple[str, str], float] = {}
         rules = []
-        # For the very same site or page, the newest grant wins.
         for grant in grants:
             if grant.profile not in (None, profile):
                 continue
-            if grant.effect != "bypass" and (site := _site_of(grant)):
-                reason = f"{grant.effect}: {site} (console grant {grant.id})"
-                rules.append(Rule(site, grant.effect, reason, grant.id, grant.expires))
+            if rule := _rule_of(grant):
+                rules.append(rule)
             elif grant.effect != "block":
                 target = normalise_host(grant.target) if grant.scope == "client" else grant.target.lower()
                 until = math.inf if grant.expires is None else grant.expires
@@ -34,10 +33,14 @@ class Grants:
         return now < self._until.get(("allow picture", digest), 0)
 
 
-def _site_of(grant: Grant) -> Site | None:
-    if grant.scope == "site":
-        return Site(normalise_host(grant.target))
+@lru_cache(maxsize=20_000)  # every profile asks, each time that any grant changes
+def _rule_of(grant: Grant) -> Rule | None:
+    if grant.effect == "bypass" or grant.scope not in ("site", "page"):
+        return None
     try:
-        return Site.page(grant.target) if grant.scope == "page" else None
+        site = Site.page(grant.target) if grant.scope == "page" else Site(normalise_host(grant.target))
     except FigleafError:
         return None  # no request can have that address
+    reason = f"{grant.effect}: {site} (console grant {grant.id})"
+    # For the very same site or page, the newest grant wins.
+    return Rule(site, grant.effect, reason, rank=grant.id, expires=grant.expires)

@@ -26,7 +26,7 @@ _PLAIN_WORDS = {
     "dict": "expected 'name: value' lines, without dashes",
     "missing": "this is required",
 }
-_SECRET = re.compile(r"(?<=://).*(?=@)|(?<=password=)[^&\s']+", re.IGNORECASE)
+_SECRET = re.compile(r"(?<=://).{0,2000}(?=@)|(?<=password=)[^&\s']+", re.IGNORECASE)
 
 
 class ConfigError(FigleafError):

@@ -137,7 +137,7 @@ def force_fields(fields: str, forced: Mapping[str, str], separator: str = "&") -
     names = {name.lower() for name in forced}
     kept = [
         pair
-        for pair in map(str.strip, fields.split(separator.strip()))
+        for pair in (piece.strip(" ") for piece in fields.split(separator.strip()))
         if pair and unquote_plus(pair.partition("=")[0]).strip().lower() not in names
     ]
     return separator.join(kept + [f"{name}={value}" for name, value in forced.items()])

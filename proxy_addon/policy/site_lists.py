@@ -9,13 +9,14 @@ import json
 import mmap
 import re
 import sys
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
+from typing import NamedTuple
 
 from proxy_addon.paths import state_folder
 from proxy_addon.policy.config import ListSource
@@ -44,8 +45,7 @@ class Part:
     examples: Sequence[str]  # the first few unusable lines
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(NamedTuple):
     reason: str
     category: str
 
@@ -93,6 +93,7 @@ class SiteList:
         self.categories: list[str] = summary["categories"]  # all that the source has, chosen or not
         self.parts = [Part(**part) for part in summary["parts"]]
         self.entries = sum(part.entries for part in self.parts)
+        self._part_starts = [part.lines_before for part in self.parts]
         self._keys = data[keys_at:lines_at].cast("Q")
         self._lines = data[lines_at:buckets_at].cast("I")
         self._buckets = data[buckets_at:].cast("I")
@@ -143,18 +144,18 @@ class SiteList:
                     return found
         return None
 
-    def _find(self, key: int) -> Sequence[tuple[int, int]]:
+    def _find(self, key: int) -> list[tuple[int, int]]:
         keys, bucket = self._keys, key >> self._shift
         end = self._buckets[bucket + 1]
-        first = bisect_left(keys, key, self._buckets[bucket], end)
-        if first == end or keys[first] > key + 3:
-            return ()
-        return [
-            (keys[at] & 3, self._lines[at]) for at in range(first, bisect_right(keys, key + 3, first, end))
-        ]
+        at = bisect_left(keys, key, self._buckets[bucket], end)
+        found = []
+        while at < end and (kind := keys[at] - key) <= CONTINUES:
+            found.append((kind, self._lines[at]))
+            at += 1
+        return found
 
     def _hit(self, entry: str, line: int) -> Hit:
-        part = self.parts[bisect_left(self.parts, line, key=lambda part: part.lines_before) - 1]
+        part = self.parts[bisect_left(self._part_starts, line) - 1]
         file = f"{self.name}/{part.name}" if part.name else self.name
         return Hit(f"listed: {entry} ({file}, line {line - part.lines_before})", part.category)
 

@@ -59,6 +59,9 @@ def compile_list(source: ListSource, path: Path, *, at_least: int = 0) -> None:
     entries = sum(part.entries for part in parts)
     if not entries and (at_least or any(part.unusable for part in parts)):
         raise Unreadable("it has no line that names a site; a list is UTF-8 text with one site on each line")
+    older = generations(source)
+    if older and not reader.characters:
+        raise Unreadable("it is empty, as after a failed copy; to clear a list, leave a # comment in it")
     if entries < at_least:
         raise Unreadable(
             f"it has shrunk to {entries:,} entries, and may be cut short; "
@@ -69,7 +72,6 @@ def compile_list(source: ListSource, path: Path, *, at_least: int = 0) -> None:
         "categories": categories,
         "parts": list(map(asdict, parts)),
     }
-    older = generations(source)
     # Counted on from the last, so that a clock set back cannot hide it.
     generation = max(time.time_ns(), int(older[0].suffixes[0][1:]) + 1 if older else 0)
     with scratch_file() as scratch:
@@ -97,7 +99,7 @@ class _Reader:
         self.keys = array("Q")
         self.lines = array("I")
         self._lines_read = 0
-        self._characters = 0
+        self.characters = 0
 
     def read(self, file: list_files.ListFile) -> Part:
         before = number = self._lines_read
@@ -133,10 +135,10 @@ class _Reader:
     def _batches(self, text: IO[str]) -> Iterator[list[str]]:
         while batch := text.read(MAX_LINE_LENGTH):
             rest = text.readline(MAX_LINE_LENGTH)
-            self._characters += len(batch) + len(rest)
+            self.characters += len(batch) + len(rest)
             if len(rest) == MAX_LINE_LENGTH:
                 raise LimitExceeded(f"it has a line of over {MAX_LINE_LENGTH:,} characters")
-            if self._characters > list_files.MAX_UNPACKED_BYTES:
+            if self.characters > list_files.MAX_UNPACKED_BYTES:
                 raise LimitExceeded(f"it unpacks to over {list_files.MAX_UNPACKED_BYTES:,} bytes")
             lines = (batch + rest).lower().removesuffix("\n").split("\n")
             if max(self._lines_read, len(self.keys)) + len(lines) > MAX_LINES:

@@ -43,6 +43,7 @@ def test_searches_are_forced_safe(host, path, forced):
         ("www.bing.com", "", "SRCHHPGUSR=ADLT=STRICT"),
         ("www.bing.com", "SRCHHPGUSR=ADLT=OFF&CW=9; id=1", "id=1; SRCHHPGUSR=CW=9&ADLT=STRICT"),
         ("duckduckgo.com", "p=-2; l=uk-en;p=-2", "l=uk-en; p=1"),
+        ("duckduckgo.com", "name=voil\xc3\xa0", "name=voil\xc3\xa0; p=1"),
         ("search.brave.com", "safesearch=off", "safesearch=strict"),
     ],
 )

@@ -16,6 +16,7 @@ from proxy_addon.policy.policy import Policy
 from proxy_addon.policy.site_lists import generations, lists_folder
 from proxy_addon.updates import compiling, downloads, list_files, subscriptions
 from proxy_addon.updates.subscriptions import ListsOutcome, refresh_lists
+from tests.support.origin import Origin
 from tests.support.policies import config_from, policy_from, rule_on
 
 FIRST = b"".join(b"old%d.example\n" % number for number in range(10))
@@ -132,11 +133,13 @@ def test_only_what_changed_is_compiled(tmp_path):
     assert rule_on(running, "added.example").action == "inspect"
 
 
-def test_a_vanished_file_keeps_blocking_and_a_damaged_copy_is_rebuilt(tmp_path):
+def test_an_emptied_or_vanished_file_keeps_blocking_and_a_damaged_copy_is_rebuilt(tmp_path):
     (tmp_path / "list.txt").write_bytes(FIRST)
     config = policy_from(tmp_path, "lists: list.txt").config
     os.truncate(generations(config.lists[0])[0], 300)
     assert refresh_lists(config, download=False) == ListsOutcome(True, {})
+    (tmp_path / "list.txt").write_bytes(b"")
+    assert "it is empty" in only_problem(refresh_lists(config, download=False))
     (tmp_path / "list.txt").unlink()
     assert "No such file" in only_problem(refresh_lists(config, download=False))
     assert blocks(config, "old1.example")
@@ -225,6 +228,21 @@ def test_a_bad_download_leaves_the_last_good_copy(tmp_path, server, monkeypatch,
     server.reply = (200, {}, SECOND)
     monkeypatch.setattr(subscriptions, "FIRST_RETRY_SECONDS", 0)
     assert refresh_lists(config, download=True) == ListsOutcome(True, {})
+
+
+def test_https_is_verified_and_never_given_up_for_http(tmp_path, server):
+    with Origin(tmp_path) as origin:
+        direct = origin.add(FIRST, "text/plain")
+        moved = origin.add(b"", status=302, headers={"location": server.url})
+
+        def problems(url, roots):
+            config = config_from(tmp_path, f"lists: {url}\ntls:\n  extra_roots: {roots}")
+            return refresh_lists(config, download=True, early=True).problems
+
+        assert "CERTIFICATE_VERIFY_FAILED" in problems(direct, "")[f"list {direct}"]
+        assert problems(direct, origin.root) == {}
+        assert "from HTTPS to plain HTTP" in problems(moved, origin.root)[f"list {moved}"]
+    assert server.requests == []
 
 
 def test_categories_share_one_download_and_a_slip_in_one_is_named(tmp_path, server, categories):
