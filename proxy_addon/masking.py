@@ -22,11 +22,13 @@ _SECRET_NAME = re.compile(
     r"|(?:^|_)(?:key|pass|pwd?|pin|auth|oauth|authkey|sid|sess|sig|jwt|otp|code|ticket|nonce|hmac|bearer)\d*(?:_|$)"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
-# A long run of letters and digits, a UUID, a JSON Web Token or an e-mail address.
+# A long run of letters and digits, base64, a UUID, a JSON Web Token or an e-mail address.
 _SECRET_LOOK = re.compile(
-    r"(?<![a-z\d])(?=[a-z]*\d)[a-z\d]{16}|[a-z]{32}|[\da-f]{8}(?:-[\da-f]{4}){3}|eyJ[\w-]{8}|\w@[\w-]+\.\w",
+    r"(?<![a-z\d])(?=[a-z]*\d)[a-z\d]{16}|[a-z]{32}|[\da-f]{8}(?:-[\da-f]{4}){3}|eyJ[\w-]{8}|\w@[\w-]+\.\w"
+    r"|^(?-i:(?=.*\d)(?=.*[a-z\d][A-Z]))[\w+/.=-]{20,}$",
     re.IGNORECASE | re.ASCII,
 )
+_STAND_IN = re.compile(r"\*\*\*[\da-f]{8}")
 _CREDENTIALS = re.compile(r"(?<=//)[^/?#\s]*@")
 _NESTED_NAME = re.compile(r"(?<![\w.-])([\w.-]+)[\"']?[=:]")
 _PATH_PARAMETER = re.compile(r";([\w.-]+)=[^;/]*")
@@ -119,13 +121,14 @@ def _mask_path(path: str) -> str:
 
 def _mask_parameter(parameter: str) -> str:
     name, value = _split(parameter)
-    if not value or value.startswith(MASK):
+    if not value or _STAND_IN.fullmatch(value):
         return parameter
     if _is_secret(name):
         return name + MASK
     decoded = unquote(unquote(value))  # twice, for an address inside an address
     hides_secret = _CREDENTIALS.search(decoded) or any(map(_is_secret, _NESTED_NAME.findall(decoded)))
-    if hides_secret or len(value) > MAX_VALUE or _SECRET_LOOK.search(decoded):
+    # A page could put *** in its own address, to be granted every value.
+    if hides_secret or _plain(value) == MASK or len(value) > MAX_VALUE or _SECRET_LOOK.search(decoded):
         return name + _stand_in(value)
     return parameter
 

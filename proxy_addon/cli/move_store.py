@@ -35,8 +35,8 @@ def move_store(
     ):
         task = progress.add_task("Copying events", total=sum(row[2] for row in source.tallies.by_hour(0)))
         copied = move(source, target, lambda count: progress.advance(task, count))
-        counts = ", ".join(f"{count:,} {name}" for name, count in copied.items())
-        print(plain(f"Copied to {target.database.name}: {counts}."))
+        counts = ", ".join(f"{name}: {count:,}" for name, count in copied.items())
+        print(plain(f"Copied to {target.database.name} ({counts})."))
     if url:
         print("Set log.database in the config file to that URL.")
     print(plain(f"Restart Figleaf, then delete {file}, which is no longer pruned."))

@@ -69,6 +69,7 @@ class _Server(wsgi.Server):
         self._listener = listener
 
     def bind(self, *_: Any) -> socket.socket:
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms
         self.socket = self._listener
         return self._listener
 
@@ -90,7 +91,7 @@ def serve(
     serving.start()
     chores = [
         threading.Thread(target=_repeat, args=(chore, stop), daemon=True)
-        for chore in (Webhook(console).send_due, lambda: console.store().log.scrub())
+        for chore in (Webhook(console).send_due, lambda: console.store().database.scrub())
     ]
     for thread in chores:
         thread.start()

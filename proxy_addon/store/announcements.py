@@ -18,10 +18,11 @@ RETRY_SECONDS = 60
 STALE_SECONDS = 3600
 
 
-def add_within(connection: Connection, payload: dict[str, Any]) -> None:
+def add_within(connection: Connection, payload: dict[str, Any], request_id: int | None = None) -> None:
     now = time.time()
     connection.execute(delete(announcements).where(announcements.c.created < now - STALE_SECONDS))
-    connection.execute(insert(announcements).values(created=now, due=now, payload=json.dumps(payload)))
+    values = {"created": now, "due": now, "payload": json.dumps(payload), "request_id": request_id}
+    connection.execute(insert(announcements).values(values))
 
 
 class Announcements:

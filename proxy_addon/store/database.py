@@ -18,6 +18,8 @@ from proxy_addon.store.errors import StoreError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 PATIENCE = 3  # seconds to wait for a lock or a connection
+# Searches and the text index work on this many ids at a time. Changing it needs a migration.
+BLOCK = 16384
 
 type Condition = ColumnElement[bool]
 
@@ -70,11 +72,7 @@ class Database(ABC):
     @abstractmethod
     def used_bytes(self, connection: Connection) -> int: ...
 
-    @abstractmethod
-    def scrub(self) -> None:
-        """Remove what deleted rows have left behind."""
-
-    # Optional parts.
+    # Parts that only one kind of database needs.
 
     def take_time(self, connection: Connection) -> None:  # noqa: B027
         """Lift the time limit on statements until this transaction ends."""
@@ -82,11 +80,22 @@ class Database(ABC):
     def give_way(self) -> None:  # noqa: B027
         """Let waiting writers in, between the steps of a long job."""
 
-    def index(self, connection: Connection, which: Condition, *, remove: bool = False) -> None:  # noqa: B027
-        """Keep a text index in step: call after inserting events, and before deleting them."""
+    def events_added(self, connection: Connection, low: int, high: int) -> None:  # noqa: B027
+        """Called in the same transaction, with their ids."""
 
-    def candidates(self, fragments: Sequence[str], low: int, high: int) -> Condition:
-        """At least those events with ids from `low` to `high` whose search text holds all fragments."""
+    def events_deleted(self, connection: Connection, ids: Sequence[int]) -> None:  # noqa: B027
+        """Called in the same transaction."""
+
+    def scrub(self) -> None:  # noqa: B027
+        """Remove what deleted events have left behind, also after a crash. Quick if there is nothing."""
+
+    def candidates(
+        self, connection: Connection, texts: Sequence[str], low: int, high: int
+    ) -> Condition | None:
+        """At least the events with these ids, in one block, whose search text holds all `texts`.
+
+        None if there are known to be none.
+        """
         return tables.events.c.id.between(low, high)
 
 

@@ -34,10 +34,11 @@ def in_force(now: float) -> Condition:
 
 
 def add_within(connection: Connection, grant: Grant, author: str, note: str = "") -> int:
-    """Store `grant` under a new id, which is returned. It replaces one that says the same."""
+    """Store `grant` under a new id, which is returned. It replaces a twin, as from a double click."""
     values: dict[str, Any] = asdict(grant)
     del values["id"]
-    same = [grants.c[name] == value for name, value in values.items()]  # a double click, say
+    same = [grants.c[name] == values[name] for name in ("effect", "scope", "target", "profile")]
+    same.append(grants.c.expires.is_(None) if grant.expires is None else grants.c.expires <= grant.expires)
     now = time.time()
     connection.execute(update(grants).where(in_force(now), *same).values(undone=now))
     statement = insert(grants).values(**values, note=note, author=storable(author), created=now)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, func, insert, select, true
 
-from proxy_addon.store import settings
-from proxy_addon.store.database import Condition, Database
+from proxy_addon.store.database import BLOCK, Condition, Database
 from proxy_addon.store.filters import Filter
 from proxy_addon.store.rows import (
     ENTRY_COLUMNS,
@@ -25,8 +24,6 @@ from proxy_addon.store.tallies import Tallies
 BATCH = 1000
 MAX_SEARCH_WORDS = 8
 MAX_ID = 2**63 - 1
-# One query looks at this many ids, so that a search can stop on time whatever it is asked.
-WINDOW = 25_000
 FOLD_SECONDS = 120
 
 entry_columns = [events.c[name] for name in ENTRY_COLUMNS]
@@ -57,7 +54,8 @@ class Log:
             added = events.c.id > _newest_id(connection)
             connection.execute(insert(events), fresh)
             self._tallies.count(connection, added, 1)
-            self._database.index(connection, added)
+            low = connection.execute(select(func.min(events.c.id)).where(added)).scalar_one()
+            self._database.events_added(connection, low, _newest_id(connection))
         return len(fresh)
 
     def get(self, number: int) -> Entry | None:
@@ -117,16 +115,17 @@ class Log:
         lowest, high = self._tallies.ids_between(wanted.since, wanted.until)
         lowest, high, size = max(lowest, after + 1), min(high, before - 1), first_size
         while high >= lowest:
-            low = max(lowest, high - WINDOW + 1)
-            window = query.where(self._database.candidates(fragments, low, high)).limit(size)
+            # A block at a time, so that a search can stop on time whatever it is asked.
+            low, entries = max(lowest, high - high % BLOCK), []
             with self._database.reading() as connection:
-                entries = [to_entry(row) for row in connection.execute(window)]
+                if (near := self._database.candidates(connection, fragments, low, high)) is not None:
+                    entries = [to_entry(row) for row in connection.execute(query.where(near).limit(size))]
             high = (entries[-1].id if len(entries) == size else low) - 1
             size = min(2 * size, BATCH)
             yield entries, (high + 1 if high >= lowest else None)
 
     def delete(self, which: Condition | None = None) -> int:
-        """Delete the events that match, or all that are there now. Call `scrub` afterwards."""
+        """Delete the events that match, or all that are there now. The database's `scrub` finishes the job."""
         chosen = select(events.c.id).where(true() if which is None else which)
         chosen = chosen.where(events.c.id + 0 <= self.newest_id()).limit(5 * BATCH)
         deleted = 0
@@ -136,9 +135,8 @@ class Log:
                 if ids:
                     batch = events.c.id.in_(ids)
                     self._tallies.count(connection, batch, -1)
-                    self._database.index(connection, batch, remove=True)
                     connection.execute(delete(events).where(batch))
-                    self.note_deletion(connection)
+                    self._database.events_deleted(connection, ids)
                 deleted += len(ids)
                 if len(ids) < 5 * BATCH:
                     if deleted:
@@ -154,19 +152,6 @@ class Log:
             low = connection.scalar(select(func.min(events.c.id))) or 0
             high = _newest_id(connection)
         return self.delete(events.c.id <= low + int((high - low) * share))
-
-    def note_deletion(self, connection: Connection) -> None:
-        settings.write(connection, "scrub-due", repr(time.time()))
-
-    def scrub(self) -> None:
-        """Finish any deletion, also one that a crash interrupted."""
-        with self._database.reading() as connection:
-            due = settings.read(connection, "scrub-due")
-        if due:
-            self._database.scrub()
-            with self._database.writing() as connection:
-                if settings.read(connection, "scrub-due") == due:
-                    settings.write(connection, "scrub-due", None)
 
 
 def _newest_id(connection: Connection) -> int:

@@ -70,6 +70,3 @@ class Postgres(Database):
             FROM (SELECT pg_column_size(events.*) AS size FROM events ORDER BY id DESC LIMIT 2000) AS newest
         """
         return int(connection.exec_driver_sql(query).scalar_one() or 0)
-
-    def scrub(self) -> None:
-        """Left to the server's autovacuum."""

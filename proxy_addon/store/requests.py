@@ -56,9 +56,9 @@ class Requests:
             settings.count_attempt(connection, f"ask {event.client}", PER_DEVICE_AN_HOUR, HOUR)
             settings.count_attempt(connection, "ask", IN_ALL_AN_HOUR, HOUR)
             values = {"event_id": entry.id, "created": time.time(), "message": message, "answer": "pending"}
-            connection.execute(insert(requests).values(values))
+            number = connection.scalar(insert(requests).values(values).returning(requests.c.id))
             facts = {"client": event.client, "profile": event.profile, "site": entry.site, "message": message}
-            announcements.add_within(connection, {"type": "request", **facts})
+            announcements.add_within(connection, {"type": "request", **facts}, number)
 
     def standing(self, client: str, reference: str) -> Request | None:
         """This device's request for this page, if it waits, or has an answer that still holds."""

@@ -65,11 +65,12 @@ def to_row(event: Event) -> Row:
 
     url, page = (_UNSTORABLE.sub("\ufffd", mask_url(address)) for address in (event.url, event.page))
     reasons = [clean(reason) for reason in event.reasons[:MAX_ITEMS]]
-    terms = sorted(event.terms.items(), key=lambda term: -abs(term[1]))[:MAX_ITEMS]
+    weightiest = sorted(event.terms.items(), key=lambda term: -abs(term[1]))[:MAX_ITEMS]
+    terms = {clean(term): _number(points) for term, points in weightiest}
     evidence = {
         "reasons": reasons,
         "measures": [(m.name, _number(m.score), _number(m.threshold)) for m in event.measures[:MAX_ITEMS]],
-        "terms": {storable(term): _number(points) for term, points in terms},
+        "terms": terms,
     }
     row: Row = {
         "time": float(event.time),
@@ -91,7 +92,7 @@ def to_row(event: Event) -> Row:
         ),
         "preview": event.preview if _is_tiny_png(event.preview) else b"",
     }
-    words = [row["client"], row["profile"], row["title"], *reasons, *(term for term, _ in terms), page, url]
+    words = [row["client"], row["profile"], row["title"], *reasons, *terms, page, url]
     marks = "".join(facet_mark(facet, row[facet]) for facet in FACETS)
     row["search"] = searchable(" ".join(words)) + marks
     return row

@@ -7,13 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, QueuePool, Table, column, create_engine, literal, select, table
+from sqlalchemy import Connection, QueuePool, Table, create_engine, func, select
 from sqlalchemy.dialects.sqlite import insert
 
-from proxy_addon.store.database import PATIENCE, Condition, Database
-from proxy_addon.store.tables import events
+from proxy_addon.store import settings, tables, text_index
+from proxy_addon.store.database import BLOCK, PATIENCE, Condition, Database
 
-_search = table("event_search", column("event_search"), column("rowid"), column("search"), column("rank"))
+VACUUM_STEP = 5000  # pages
+
+_STALE = "stale index "
 
 
 class Sqlite(Database):
@@ -49,45 +51,47 @@ class Sqlite(Database):
         query = f"SELECT (page_count - freelist_count) * page_size FROM {sizes}"
         return int(connection.exec_driver_sql(query).scalar_one())
 
-    def index(self, connection: Connection, which: Condition, *, remove: bool = False) -> None:
-        command = literal("delete" if remove else None)
-        rows = select(command, events.c.id, events.c.search).where(which).order_by(events.c.id)
-        connection.execute(_search.insert().from_select(["event_search", "rowid", "search"], rows))
+    def events_added(self, connection: Connection, low: int, high: int) -> None:
+        text_index.extend(connection, low, high)
 
-    def candidates(self, fragments: Sequence[str], low: int, high: int) -> Condition:
-        trigrams = dict.fromkeys(
-            fragment[start : start + 3]
-            for fragment in fragments
-            if len(fragment) >= 3
-            for start in (*range(0, len(fragment) - 3, 2), len(fragment) - 3)
-        )
-        if not trigrams:
-            return super().candidates(fragments, low, high)
-        query = " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
-        found = select(_search.c.rowid).where(_search.c.event_search.match(query))
-        return events.c.id.in_(found.where(_search.c.rowid.between(low, high)))
+    def events_deleted(self, connection: Connection, ids: Sequence[int]) -> None:
+        for block in {number // BLOCK for number in ids}:
+            settings.write(connection, f"{_STALE}{block}", "")
+        settings.write(connection, "scrub due", repr(time.time()))
+
+    def candidates(
+        self, connection: Connection, texts: Sequence[str], low: int, high: int
+    ) -> Condition | None:
+        if not (query := text_index.query_for(texts)):
+            return super().candidates(connection, texts, low, high)
+        if (ids := text_index.look_up(connection, query, low, high)) == "[]":
+            return None
+        return tables.events.c.id.in_(select(func.json_each(ids).table_valued("value").c.value))
 
     def scrub(self) -> None:
-        """The text index forgets a row only when its parts are merged. Short steps let others write."""
-        pages = -2000  # negative: start merging everything
-        while self._changes_by(f"INSERT INTO event_search(event_search, rank) VALUES ('merge', {pages})") > 1:
-            pages = abs(pages)
+        with self.reading() as connection:
+            if not (due := settings.read(connection, "scrub due")):
+                return
+        while self._scrub_a_little():
             self.give_way()
         with self.reading() as connection:
-            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
-        for left in range(free, 0, -5000):
-            with self.writing() as connection:
-                for _ in range(min(left, 5000)):  # the driver frees one page a call, whatever is asked
-                    connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
-            self.give_way()
-        with self.reading() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-
-    def _changes_by(self, statement: str) -> int:
+            busy, _, _ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
         with self.writing() as connection:
-            before = connection.exec_driver_sql("SELECT total_changes()").scalar_one()
-            connection.exec_driver_sql(statement)
-            return int(connection.exec_driver_sql("SELECT total_changes()").scalar_one() - before)
+            if not busy and settings.read(connection, "scrub due") == due:
+                settings.write(connection, "scrub due", None)
+
+    def _scrub_a_little(self) -> bool:
+        """Whether there may be more to do."""
+        name = tables.settings.c.name
+        with self.writing() as connection:
+            if stale := connection.scalar(select(name).where(name.startswith(_STALE)).limit(1)):
+                text_index.rebuild(connection, int(stale.removeprefix(_STALE)))
+                settings.write(connection, stale, None)
+                return True
+            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+            for _ in range(min(free, VACUUM_STEP)):  # the driver frees one page a call, whatever is asked
+                connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
+            return bool(0 < connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() < free)
 
     def give_way(self) -> None:
         time.sleep(0.1)  # how often SQLite's waiting writers look at the lock

@@ -43,7 +43,7 @@ class Store:
     def prune(self, retention_days: float, max_megabytes: float) -> None:
         """Delete what is too old, and then the oldest events until the rest fit."""
         now = time.time()
-        # Rounded up, so that however often this is called, the costly scrub is hourly.
+        # Rounded up, so that however often this is called, it has work only hourly.
         cutoff = math.ceil((now - retention_days * 24 * HOUR) / HOUR) * HOUR
         self.log.delete(tables.events.c.time < cutoff)
         with self.database.writing() as connection:
@@ -51,10 +51,10 @@ class Store:
             connection.execute(delete(tables.grants).where(ended < cutoff))
             stale = tables.announcements.c.created < now - STALE_SECONDS
             connection.execute(delete(tables.announcements).where(stale))
-        self.log.scrub()
+        self.database.scrub()
         limit = max_megabytes * 1e6
         while (used := self.used_bytes()) > limit and self.log.delete_oldest(1 - 0.9 * limit / used):
-            self.log.scrub()
+            self.database.scrub()
 
     def used_bytes(self) -> int:
         with self.database.reading() as connection:

@@ -84,6 +84,7 @@ announcements = Table(
     Column("created", Double, nullable=False),
     Column("due", Double, nullable=False),
     *_text("payload"),
+    Column("request_id", Id, ForeignKey("requests.id", ondelete="CASCADE")),  # whose message it quotes
     sqlite_autoincrement=True,
 )
 

@@ -20,6 +20,11 @@ filters?.addEventListener("change", (event) => {
   if (byPointer && event.target.matches("select")) filters.requestSubmit();
 });
 
+// An empty date field cannot show a placeholder, so it becomes one only when needed.
+filters?.elements.until.addEventListener("focus", ({ target }) => {
+  if (!target.value) target.type = "datetime-local";
+});
+
 document.addEventListener("keydown", (event) => {
   if (!filters || event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
   const rows = [...document.querySelectorAll(".event")];

@@ -52,7 +52,12 @@ def upgrade() -> None:
         sa.Column("grant_id", Id),
     )
     op.create_index("requests_by_event", "requests", ["event_id"])
-    _numbered("announcements", *_required(sa.Double, "created due"), *_required(sa.Text, "payload"))
+    _numbered(
+        "announcements",
+        *_required(sa.Double, "created due"),
+        *_required(sa.Text, "payload"),
+        sa.Column("request_id", Id, sa.ForeignKey("requests.id", ondelete="CASCADE")),
+    )
     op.create_table(
         "sessions", sa.Column("digest", sa.Text, primary_key=True), *_required(sa.Double, "created seen")
     )
@@ -62,8 +67,3 @@ def upgrade() -> None:
         "settings", sa.Column("name", sa.Text, primary_key=True), *_required(sa.Text, "value")
     )
     op.bulk_insert(settings, [{"name": "signing-key", "value": secrets.token_hex(32)}])
-    if op.get_bind().dialect.name == "sqlite":
-        op.execute(
-            "CREATE VIRTUAL TABLE event_search USING fts5(search, content='events', content_rowid='id', "
-            "tokenize='trigram case_sensitive 1', detail=none, columnsize=0)"
-        )
