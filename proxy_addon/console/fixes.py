@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from proxy_addon.console.labels import short_address
 from proxy_addon.masking import CUT
 from proxy_addon.policy.target import normalise_host
 from proxy_addon.portal.pages import FINAL_CATEGORIES
@@ -31,10 +32,8 @@ def fixes_for(entry: Entry) -> list[Fix]:
         for_its_page = event.kind == "image" and event.category == "adult-text" and event.page
         url = event.page if for_its_page else event.url
         # Browsers often name only the origin of a picture's page.
-        is_whole = not url.endswith(CUT) and "/" in url.split("://")[-1].removesuffix(
-            "/" * bool(for_its_page)
-        )
-        if is_whole:
+        is_origin = for_its_page and "/" not in short_address(url)
+        if not is_origin and not url.endswith(CUT):
             fixes.append(Fix("allow", "page", url))
         if host := host_of(url):
             fixes.append(Fix("allow", "site", normalise_host(host)))

@@ -125,7 +125,7 @@ class Log:
             yield entries, (high + 1 if high >= lowest else None)
 
     def delete(self, which: Condition | None = None) -> int:
-        """Delete the events that match, or all that are there now. The database's `scrub` finishes the job."""
+        """Delete the events that match, or all that are there now. `Database.scrub` ends the job."""
         chosen = select(events.c.id).where(true() if which is None else which)
         chosen = chosen.where(events.c.id + 0 <= self.newest_id()).limit(5 * BATCH)
         deleted = 0

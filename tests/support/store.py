@@ -4,9 +4,11 @@ import io
 import time
 
 import pytest
+from argon2 import PasswordHasher
 from PIL import Image
 
 from proxy_addon.records import Event
+from proxy_addon.store import logins
 from proxy_addon.store.filters import Filter
 from proxy_addon.store.rows import to_row
 from proxy_addon.store.store import open_store
@@ -64,3 +66,9 @@ def database(request):
 def store(database):
     with open_store(database) as opened:
         yield opened
+
+
+@pytest.fixture
+def quick_hashes(monkeypatch):
+    """Real Argon2 at its lowest cost, for tests that try many passwords."""
+    monkeypatch.setattr(logins, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))

@@ -1,0 +1,53 @@
+import time
+
+import pytest
+
+from classifier.errors import FigleafError
+from proxy_addon.cli.move_store import move_store
+from proxy_addon.masking import page_reference
+from proxy_addon.records import Grant
+from proxy_addon.store.filters import Filter
+from proxy_addon.store.store import open_store
+from tests.support import postgres as server
+from tests.support.console import PASSWORD
+from tests.support.store import CLIENT, add, event, picture
+
+
+def test_everything_joins_a_database_in_use_and_only_once(store, postgres, capsys):
+    asked = add(store, *map(picture, range(1200)), event())
+    store.requests.add(asked, "", "for homework")
+    store.requests.answer(1, Grant(0, "allow", "site", "blocked.example"), "a test")
+    store.logins.set_password(PASSWORD)
+    url = postgres.new_database()
+    with open_store(url) as shared:
+        add(shared, event("https://other-node.example/"))
+        shared.grants.add(Grant(0, "block", "site", "other-node.example"), "a test")
+        move_store(url)
+        out = capsys.readouterr().out
+        assert "events: 1,201" in out and server.PASSWORD not in out
+        standing = shared.requests.standing(CLIENT, page_reference(asked.event.url))
+        assert (standing.message, standing.answer, standing.entry.event) == (
+            "for homework",
+            "approved",
+            asked.event,
+        )
+        assert shared.logins.check_password(PASSWORD, CLIENT)
+
+        add(store, event())
+        store.grants.undo(1, "a test")
+        move_store(url)
+        assert "events: 1, changes: 0, requests: 0" in capsys.readouterr().out
+        assert [grant.target for grant in shared.active_grants(time.time())] == ["other-node.example"]
+        assert shared.tallies.top("site", 0, 2) == [("gallery.example", 1200), ("blocked.example", 2)]
+        originals = [entry.event for entry in store.log.find(Filter())]
+        assert [entry.event for entry in shared.log.find(Filter())][:-1] == originals
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [("", "log.database"), ("mysql://", "postgresql://"), ("postgresql://", "nothing to move")],
+)
+def test_refusals(tmp_path, monkeypatch, url, cause):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FigleafError, match=cause):
+        move_store(url)

@@ -1,0 +1,36 @@
+import io
+
+import pytest
+
+from classifier.errors import FigleafError
+from proxy_addon.cli.password import password
+from tests.support.store import CLIENT
+
+
+@pytest.fixture
+def piped(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return lambda data: monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+
+
+def test_a_reset_signs_everyone_out(store, piped, capsys):
+    session = store.logins.start_session()
+    piped("\ufeffa new pässword\r\n".encode())
+    password()
+    assert store.logins.check_password("a new pässword", CLIENT)
+    assert not store.logins.resume_session(session)
+    assert store.database.name in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("typed", [b"", b"short\n", b"x" * 5000], ids=["nothing", "short", "huge"])
+def test_an_unfit_password_changes_nothing(store, piped, typed):
+    piped(typed)
+    with pytest.raises(FigleafError, match="from 8 to 1000 characters"):
+        password()
+    assert not store.logins.has_password()
+
+
+def test_a_link_instead(store, piped, capsys):
+    password(link=True)
+    address, token = capsys.readouterr().out.strip().split("?token=")
+    assert (address, store.logins.link_is_good(token)) == ("http://127.0.0.1:8081/welcome", True)

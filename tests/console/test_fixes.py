@@ -1,0 +1,85 @@
+"""A fix is only a fix if the real policy then decides differently."""
+
+import time
+
+import pytest
+
+from proxy_addon.console.fixes import fixes_for
+from proxy_addon.policy.config import Config
+from proxy_addon.policy.policy import Policy
+from proxy_addon.policy.target import Target
+from tests.support.store import CLIENT, add, event, picture
+
+CONFIG = {"block": ["blocked.example"], "profiles": {"teens": {"clients": ["10.0.0.0/8"]}}}
+PAGES = [
+    "https://blocked.example",
+    "http://BLOCKED.example:8000/Caf%C3%A9/?Q=a+b%26c&empty=",
+    "https://me:pw@blocked.example/a?token=One&x=1#part",
+    "https://blocked.example/a;JSESSIONID=ABC?userPin=1234",
+    "https://blocked.example/a?id=9F86d081884c7d659a2f%2Beaa0c55ad015%3D%3D",
+    "https://blocked.example/a?next=https%3A%2F%2Fb.example%2F%3Fx%3D1%26Token%3Dabc",
+    "https://blocked.example/a?9f86d081884c7d659a2feaa0c55ad015",
+    "https://blocked.example/a?" + "&".join(f"Field{number}=%C3%89+x" for number in range(300)),
+]
+
+
+def ruling(store, url, profile="default", later=0):
+    now = time.time() + later
+    policy = Policy(Config.model_validate(CONFIG), store.active_grants(now))
+    return policy.decide(policy.profiles[profile], CLIENT, [Target.from_url(url)], now).action
+
+
+def test_allowing_a_page_opens_that_page_alone(store, admin):
+    for url in PAGES:
+        assert ruling(store, url) == "block"
+        entry = add(store, event(url, category="site-rule"))
+        admin.submit(f"/events/{entry.id}/fix", fix="allow-page", profile="", span="")
+        assert ruling(store, url) == "allow", url
+    assert ruling(store, "https://blocked.example/a?token=Two&x=1") == "allow"
+    assert ruling(store, "https://blocked.example/a?token=One&x=2") == "block"
+    assert ruling(store, "https://blocked.example/a?id=0000d081884c7d659a2feaa0c55ad015") == "block"
+
+
+def test_allowing_a_site_for_one_profile_and_an_hour(store, admin):
+    add(store, event("https://www.blocked.example/a", category="site-rule"))
+    admin.submit("/events/1/fix", fix="allow-site", profile="teens", span="1h")
+    elsewhere = "https://blocked.example/elsewhere"
+    assert ruling(store, elsewhere, "teens", later=3590) == "allow"
+    assert ruling(store, elsewhere, "teens", later=3601) == "block"
+    assert ruling(store, elsewhere) == "block"
+
+
+def test_allowing_a_picture_blocking_its_site_and_undoing_that(store, admin):
+    digest = add(store, picture(7)).event.digest
+    for fix in ("allow-picture", "block-site"):
+        admin.submit("/events/1/fix", fix=fix, profile="default", span="")
+    policy = Policy(Config.model_validate(CONFIG), store.active_grants(time.time()))
+    assert policy.picture_allowed(policy.profiles["default"], digest, time.time())
+    assert ruling(store, "https://gallery.example/") == "block"
+    admin.submit("/changes/2/undo")
+    assert ruling(store, "https://gallery.example/") == "inspect"
+
+
+@pytest.mark.parametrize(
+    ("logged", "offered"),
+    [
+        (event(), "allow-page allow-site block-site"),
+        (event(category="site-rule"), "allow-page allow-site"),
+        (event("https://a.example/" + "x" * 3000), "allow-site block-site"),
+        (event(category="schedule"), ""),
+        (picture(), "allow-picture block-site"),
+        (picture(category="adult-text"), "allow-picture allow-page allow-site block-site"),
+        (picture(category="adult-text", page="https://a.example/"), "allow-picture allow-site block-site"),
+    ],
+    ids=[
+        "page",
+        "own rule",
+        "address cut short",
+        "bedtime",
+        "picture",
+        "on a flagged page",
+        "on a flagged origin",
+    ],
+)
+def test_only_fixes_that_would_work_are_offered(store, logged, offered):
+    assert [fix.key for fix in fixes_for(add(store, logged))] == offered.split()

@@ -1,0 +1,153 @@
+"""Each flow, in real Chromium."""
+
+import time
+from dataclasses import replace
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from classifier.verdict import Measure
+from proxy_addon.console.access import first_login_link
+from tests.support.console import PASSWORD, running_console
+from tests.support.store import CLIENT, add, event, picture, urls
+
+HOSTILE = "\"'><img src=x onerror=alert(1)>\u202e{{7*7}}"
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+def blank(chromium):
+    """A page on which any script error, breach of the CSP or request to another host fails the test."""
+    with chromium.new_context() as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+        yield page
+        assert faults == []
+
+
+@pytest.fixture
+def page(node, blank):
+    blank.goto(node.url)
+    blank.get_by_label("Password").fill(PASSWORD)
+    blank.keyboard.press("Enter")
+    expect(blank.locator("h1")).to_have_text("Overview")
+    return blank
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name).first.click()
+
+
+def test_first_login_by_link(quick_hashes, blank):
+    with running_console() as node:
+        blank.goto(node.url)
+        expect(blank.locator("h1")).to_have_text("No password is set yet")
+        link = first_login_link(node.config, httpx.URL(node.url).port)
+        blank.goto(link)
+        for again, outcome in [("a slip", "The two passwords differ."), (PASSWORD, "Nothing was blocked")]:
+            blank.get_by_label("New password").fill(PASSWORD)
+            blank.get_by_label("Once more").fill(again)
+            press(blank, "Set the password")
+            expect(blank.locator("main")).to_contain_text(outcome)
+        press(blank, "Sign out")
+        assert blank.goto(link).status == 410
+
+
+def test_the_overview_counts_and_leads_to_the_log(store, node, page):
+    add(store, event(time=time.time() - 10 * 86400), event(), event(profile="teens"), picture())
+    node.status = replace(
+        node.status, problems={"config": "line 3 is wrong"}, pinned_hosts={"app.example": 4}
+    )
+    page.reload()
+    expect(page.locator(".tiles b")).to_have_text(["2", "1", "0", "Degraded"])
+    expect(page.locator(".banner")).to_contain_text(["line 3 is wrong", "app.example"])
+    page.get_by_role("link", name="30 days").click()
+    page.get_by_role("link", name="blocked.example 3").click()
+    expect(page.locator(".event")).to_have_count(3)
+
+
+def test_the_log_is_live_folded_filtered_exported_and_deleted(store, node, page):
+    page.goto(f"{node.url}/log")
+    add(store, *map(picture, range(30)), event(profile="teens"))
+    expect(page.locator(".event")).to_contain_text(["blocked.example", "30 pictures"])
+    page.get_by_text("30 pictures").click()
+    expect(page.locator("#live")).to_have_text("Paused")
+    page.get_by_label("Picture 30").click()
+    assert page.locator(".thumb img").evaluate("image => image.decode().then(() => image.naturalWidth)") == 16
+    page.get_by_text("Delete this event").click()
+    press(page, "Delete it for good")
+    expect(page.locator(".fold")).to_have_text("29 pictures")
+
+    page.get_by_label("Profile").select_option("teens")
+    page.get_by_label("Until").click()
+    page.get_by_label("Until").fill("2100-01-01T00:00")
+    press(page, "Search")
+    expect(page.locator(".event")).to_have_count(1)
+    with page.expect_download() as download:
+        page.get_by_text("Export CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == 2
+
+    page.get_by_text("Only blocks are logged").click()
+    press(page, "Delete the whole log")
+    assert urls(store) == []
+
+
+def test_a_mistake_is_found_fixed_and_undone_by_keyboard(store, node, page):
+    add(store, event(title="Biology", measures=(Measure("text", 112, 100),), terms={"naked": 40}), event())
+    page.goto(f"{node.url}/log")
+    with page.expect_navigation():
+        page.keyboard.type("/biology\n")
+    with page.expect_navigation():
+        page.keyboard.type("j\n")
+    expect(page.locator(".measure, .terms")).to_contain_text(["112 against a threshold of 100", "naked +40"])
+    # The skip link; past Back to "For"; Everyone; One hour; the first fix.
+    for key in ("Tab", "Enter", "Tab", "Tab", "ArrowRight", "Tab", "ArrowRight", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("status")).to_contain_text("Page allowed")
+    (grant,) = store.active_grants(time.time())
+    assert (grant.scope, grant.profile, round((grant.expires - time.time()) / 3600)) == ("page", None, 1)
+    page.get_by_role("button", name="Undo").press("Enter")
+    expect(page.locator("#ended")).to_contain_text("undone")
+    assert store.active_grants(time.time()) == []
+
+
+def test_requests_are_answered_and_a_device_is_bypassed(store, node, page):
+    for name in ("first", "second"):
+        store.requests.add(add(store, event(f"https://{name}.example/")), name, f"the {name} message")
+    page.goto(f"{node.url}/requests")
+    expect(page.locator("blockquote")).to_have_text(["the second message", "the first message"])
+    press(page, "Allow the site")
+    press(page, "Decline")
+    expect(page.locator(".badge")).to_have_text(["Approved", "Declined"])
+
+    page.get_by_role("link", name="Changes").click()
+    page.get_by_label("Device address").fill(CLIENT)
+    press(page, "Start the bypass")
+    assert [grant.target for grant in store.active_grants(time.time())] == ["second.example", CLIENT]
+    page.goto(node.url)
+    page.get_by_role("link", name="End it").click()
+    press(page, "End now")
+    assert len(urls(store, action="bypass")) == 2
+
+
+def test_hostile_text_stays_text_and_fits_a_dark_phone(store, node, page):
+    text = HOSTILE + "W" * 250
+    fields = {"title": text, "reasons": (text,), "terms": {text: 1}, "page": f"javascript:{text}"}
+    store.requests.add(add(store, event(f"https://{'w' * 60}.example/{text}", **fields)), "", text)
+    node.status = replace(node.status, problems={"config": text}, pinned_hosts={text: 1})
+    page.goto(f"{node.url}/events/1")
+    press(page, "Allow this page")
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    for path in ("/", "/log", "/events/1", "/requests", "/changes"):
+        page.goto(node.url + path)
+        assert HOSTILE.replace("\u202e", "\ufffd") in page.locator("main").inner_text(), path
+        assert page.locator("img, a[href^=javascript]").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 21, 18)"

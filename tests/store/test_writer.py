@@ -1,0 +1,134 @@
+import errno
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from sqlalchemy import event as hooks
+from sqlalchemy.pool import Pool
+
+from proxy_addon.paths import state_folder
+from proxy_addon.store import sqlite, writer
+from proxy_addon.store.errors import StoreError
+from proxy_addon.store.log import Log
+from proxy_addon.store.writer import EventWriter
+from tests.support.postgres import PASSWORD
+from tests.support.store import event, eventually, on_postgres, urls
+
+PAGES = [f"https://a.example/{number}" for number in range(300)]
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(writer, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(sqlite, "PATIENCE", 0.05)
+
+
+@contextmanager
+def locked(store, monkeypatch):
+    with closing(sqlite3.connect(store.database.path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        yield "locked"
+
+
+@contextmanager
+def full_disk(store, monkeypatch):
+    """SQLite's own limit on pages gives its real error. The spool is refused too."""
+
+    def limit(connection, *_):
+        connection.execute(f"PRAGMA max_page_count={pages}")
+
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    pages = 1
+    hooks.listen(Pool, "checkout", limit)
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "write_text", refuse)
+            yield "disk is full"
+        pages = 10**6
+        eventually(lambda: len(urls(store)) == len(PAGES))
+    finally:
+        hooks.remove(Pool, "checkout", limit)
+
+
+def put_all(log, pages=PAGES):
+    for url in pages:
+        log.put(event(url))
+
+
+def spooled():
+    return list(state_folder().glob("unwritten-events/*"))
+
+
+@pytest.mark.parametrize("trouble", [locked, full_disk])
+def test_events_wait_and_are_written_once(store, monkeypatch, trouble):
+    with closing(EventWriter(None)) as log:
+        with trouble(store, monkeypatch) as cause:
+            put_all(log)
+            assert cause in eventually(lambda: log.problem)
+        eventually(lambda: log.problem is None)
+    assert urls(store) == PAGES[::-1]
+    assert not spooled()
+
+
+@on_postgres
+def test_an_outage_and_a_restart_in_the_middle_of_it(store, database, postgres):
+    log = EventWriter(database)
+    put_all(log, PAGES[:100])
+    eventually(lambda: len(urls(store)) == 100)
+    with postgres.stopped():
+        put_all(log, PAGES[100:200])
+        assert PASSWORD not in eventually(lambda: log.problem)
+        log.close()
+        log = EventWriter(database)
+        put_all(log, PAGES[200:])
+        eventually(lambda: log.problem)
+    eventually(lambda: log.problem is None)
+    log.close()
+    assert urls(store) == PAGES[::-1]
+
+
+def test_a_commit_whose_answer_was_lost_is_not_repeated(store, monkeypatch):
+    real_add, calls = Log.add, []
+
+    def add_then_fail(self, rows):
+        calls.append(real_add(self, rows))
+        if len(calls) == 1:
+            raise StoreError("the connection broke")
+
+    monkeypatch.setattr(Log, "add", add_then_fail)
+    with closing(EventWriter(None)) as log:
+        log.put(event())
+        eventually(lambda: len(calls) == 2)
+    assert (calls, len(urls(store))) == ([1, 0], 1)
+
+
+def test_what_waits_on_disk_is_masked(store, monkeypatch):
+    with locked(store, monkeypatch), closing(EventWriter(None)) as log:
+        log.put(event("https://a.example/?token=hunter2"))
+    assert "?token=***" in spooled()[0].read_text()
+    (spooled()[0].parent / "0.json").write_text('[{"cut short by a power cut')
+    EventWriter(None).close()
+    assert urls(store) == ["https://a.example/?token=***"]
+
+
+def test_losses_are_bounded_and_reported(store, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_WAITING", 100)
+    monkeypatch.setattr(writer, "GATHER_SECONDS", 60)
+    with closing(EventWriter(None)) as log:
+        log.put(event(None))
+        put_all(log)
+    assert len(urls(store)) == 99
+    assert log.problem.startswith("202 blocks could not be kept")
+
+
+def test_workers_and_the_supervisor_start_without_sqlalchemy_or_flask():
+    script = (
+        "import sys, proxy_addon.portal.site, proxy_addon.store.writer as w; w.EventWriter(None).close();"
+        "print(sorted({'sqlalchemy', 'flask'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
