@@ -13,6 +13,7 @@ from urllib.parse import unquote, unquote_plus
 
 MASK = "***"
 MAX_URL = 2000
+MAX_PARAMETERS = 200
 MAX_VALUE = 300
 CUT = "…"
 
@@ -50,8 +51,8 @@ def mask_url(url: str) -> str:
     """`url` without credentials, fragment and secret values, and at most MAX_URL long."""
     address, mark, query = url.partition("#")[0].partition("?")
     address = _mask_path(_CREDENTIALS.sub("", address, count=1))
-    masked = address + mark + "&".join(map(_mask_parameter, query.split("&")))
-    if len(masked) > MAX_URL:
+    masked = address + mark + "&".join(map(_mask_parameter, query.split("&", MAX_PARAMETERS)))
+    if len(masked) > MAX_URL or query.count("&") >= MAX_PARAMETERS:
         masked = address + mark + (query and _stand_in(query))
     return masked if len(masked) <= MAX_URL else masked[: MAX_URL - 1] + CUT
 
@@ -134,7 +135,7 @@ def _mask_parameter(parameter: str) -> str:
 
 
 def _secrets_in(url: str) -> set[str]:
-    parameters = url.partition("#")[0].partition("?")[2].split("&")
+    parameters = url.partition("#")[0].partition("?")[2].split("&", MAX_PARAMETERS)
     values = [_split(parameter)[1] for parameter in parameters if _mask_parameter(parameter) != parameter]
     if credentials := _CREDENTIALS.search(url):
         values.append(credentials[0][:-1].rpartition(":")[2])

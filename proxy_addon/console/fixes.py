@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from proxy_addon.console.labels import short_address
 from proxy_addon.masking import CUT
 from proxy_addon.policy.target import normalise_host
 from proxy_addon.portal.pages import FINAL_CATEGORIES
@@ -27,17 +26,19 @@ def fixes_for(entry: Entry) -> list[Fix]:
     if event.category in FINAL_CATEGORIES:
         return []
     fixes = [Fix("allow", "picture", event.digest)] if event.digest else []
-    # Pictures are judged on allowed pages too, so no wider fix would bring this one back.
-    if not (event.kind == "image" and event.category in ("adult-picture", "unchecked")):
-        for_its_page = event.kind == "image" and event.category == "adult-text" and event.page
-        url = event.page if for_its_page else event.url
-        # Browsers often name only the origin of a picture's page.
-        is_origin = for_its_page and "/" not in short_address(url)
-        if not is_origin and not url.endswith(CUT):
-            fixes.append(Fix("allow", "page", url))
-        if host := host_of(url):
-            fixes.append(Fix("allow", "site", normalise_host(host)))
-    if entry.site and event.category != "site-rule":
-        shown_on = event.page if event.page and event.kind != "page" else event.url
-        fixes.append(Fix("block", "site", normalise_host(host_of(shown_on))))
+    if event.kind == "image":
+        # Pictures are judged on allowed pages too. One that was blurred for its page's text names only
+        # the page's origin, as a rule; the page has an event of its own.
+        if event.category == "adult-text":
+            fixes += _for_site("allow", event.page or event.url)
+    elif event.reasons != ("video: block",):  # that setting holds on allowed sites too
+        if not event.url.endswith(CUT):
+            fixes.append(Fix("allow", "page", event.url))
+        fixes += _for_site("allow", event.url)
+    if event.category != "site-rule":
+        fixes += _for_site("block", event.page if event.page and event.kind != "page" else event.url)
     return fixes
+
+
+def _for_site(effect: Literal["allow", "block"], url: str) -> list[Fix]:
+    return [Fix(effect, "site", host)] if (host := normalise_host(host_of(url))) else []

@@ -67,7 +67,7 @@ def add_headers(response: Response) -> Response:
 
 
 def _is_own_name(host: str) -> bool:
-    """DNS rebinding needs a name that the attacker owns, so any bare address is safe."""
+    """DNS rebinding needs a name that the attacker owns. A balancer's health check may give none."""
     with suppress(ValueError):
         return bool(ip_address(host))
-    return any(fnmatchcase(host, name) for name in console().host_names)
+    return not host or any(fnmatchcase(host, name) for name in console().host_names)

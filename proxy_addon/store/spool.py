@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,10 +17,11 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._bytes = sum(file.stat().st_size for file in self.files())
+        self._files = deque(sorted(folder.glob("*.json")))
+        self._bytes = sum(file.stat().st_size for file in self._files)
 
-    def files(self) -> list[Path]:
-        return sorted(self._folder.glob("*.json"))
+    def __bool__(self) -> bool:
+        return bool(self._files)
 
     def keep(self, rows: Sequence[Row]) -> None:
         """Raises OSError if there is no room."""
@@ -30,18 +32,18 @@ class Spool:
         partial = self._folder / f"{time.time_ns():020}.partial"
         try:
             partial.write_text(data, "ascii")
-            partial.rename(partial.with_suffix(".json"))
+            self._files.append(partial.rename(partial.with_suffix(".json")))
         finally:
             partial.unlink(missing_ok=True)
         self._bytes += len(data)
 
     def take(self) -> Iterator[list[Row]]:
         """Oldest first. A file is removed only when the caller comes back for the next."""
-        for file in self.files():
+        while self._files:
             try:
-                rows = json.loads(file.read_bytes())
+                rows = json.loads(self._files[0].read_bytes())
             except (ValueError, FileNotFoundError):  # emptied by a power cut, or taken by another Figleaf
                 rows = []
             yield [{**row, "preview": base64.b64decode(row["preview"])} for row in rows]
-            file.unlink(missing_ok=True)
+            self._files.popleft().unlink(missing_ok=True)
         self._bytes = 0

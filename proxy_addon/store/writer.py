@@ -34,7 +34,7 @@ class EventWriter:
         self._failure: str | None = None
         self._wake = threading.Event()
         self._closing = threading.Event()
-        if self._spool.files():
+        if self._spool:
             self._wake.set()
         self._thread = threading.Thread(target=self._run, name="event-writer", daemon=True)
         self._thread.start()
@@ -85,7 +85,7 @@ class EventWriter:
                 self._lost += 1  # one malformed event must not stop the log
 
     def _write(self) -> None:
-        if not self._rows and not self._spool.files():
+        if not self._rows and not self._spool:
             return
         try:
             if self._store is None:

@@ -68,8 +68,8 @@ def test_allowing_a_picture_blocking_its_site_and_undoing_that(store, admin):
         (event("https://a.example/" + "x" * 3000), "allow-site block-site"),
         (event(category="schedule"), ""),
         (picture(), "allow-picture block-site"),
-        (picture(category="adult-text"), "allow-picture allow-page allow-site block-site"),
-        (picture(category="adult-text", page="https://a.example/"), "allow-picture allow-site block-site"),
+        (picture(category="adult-text"), "allow-picture allow-site block-site"),
+        (event(category="video", kind="video", reasons=("video: block",)), "block-site"),
     ],
     ids=[
         "page",
@@ -78,7 +78,7 @@ def test_allowing_a_picture_blocking_its_site_and_undoing_that(store, admin):
         "bedtime",
         "picture",
         "on a flagged page",
-        "on a flagged origin",
+        "all video blocked",
     ],
 )
 def test_only_fixes_that_would_work_are_offered(store, logged, offered):

@@ -36,7 +36,13 @@ def test_a_form_needs_its_sessions_token_and_our_origin(store, node, admin):
 
 
 def test_only_its_own_names_are_answered(stranger):
-    hosts = {"localhost:1": 200, "[::1]:1": 200, "rebound.example": 421, "localhost.rebound.example": 421}
+    hosts = {
+        "localhost:1": 200,
+        "[::1]:1": 200,
+        "": 200,
+        "rebound.example": 421,
+        "localhost.rebound.example": 421,
+    }
     assert {host: stranger.get("/healthz", headers={"Host": host}).status_code for host in hosts} == hosts
 
 
