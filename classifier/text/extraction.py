@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from classifier.text.decoding import Form
 from classifier.text.markup import Content, read_html, read_xml
+from classifier.text.slicing import is_whole_markup
 
 # Strings are picked out without parsing, so depth costs nothing and cut-off or prefixed JSON still reads.
 _JSON_STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)\\?(?:"[ \t\r\n]*+(:)?)?')
@@ -55,13 +56,15 @@ def _json_values(source: str) -> list[str]:
 
 
 def _from_values(values: list[str]) -> Content:
-    # Each fragment is parsed alone, so that an unclosed comment in one cannot hide the next.
-    shown = [_shown(read_html(value)) if _TAG.search(value) else value for value in values]
-    return Content("\n".join(shown))
-
-
-def _shown(fragment: Content) -> str:
-    return f"{fragment.title}\n{fragment.body}"
+    text = "\n".join(values)
+    if not _TAG.search(text):
+        return Content(text)
+    # A fragment that leaves a comment or tag open is read as text, or it would hide those after it.
+    markup = [
+        value if "<" not in value or is_whole_markup(value) else value.replace("<", " ") for value in values
+    ]
+    content = read_xml("<br>".join(markup))
+    return Content(f"{content.title}\n{content.body}", too_deep=content.too_deep)
 
 
 def _without_word_list(entries: list[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """What a browser would show of HTML or XML."""
 
+import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +11,8 @@ from turbohtml import Element, PlainText, Text
 
 from classifier.errors import LimitExceeded
 
-MAX_FRAME_DEPTH = 8  # srcdoc inside srcdoc
+MAX_FRAMES = 1000  # with srcdoc; Chromium loads no more than this either
+MAX_FRAME_DEPTH = 8
 MAX_DEPTH = 500  # browsers stop nesting elements at 512
 
 _AS_TEXT = PlainText(images=True, layout="strict", bullet="")
@@ -29,11 +31,11 @@ _BOXES = "table, caption, tr, td, th, button, option, label, textarea, center, t
 _NEIGHBOURS = "a + a, a + span, span + a, span + span"
 _SHELL_CHARACTERS = 200
 
-_XML_ONLY = re.compile(
-    r"<!\[CDATA\[|\]\]>|<(?:script|style|title|textarea|iframe)\b[^<>]*+(?<=/)>"
-    r"|</?(?:description|summary|content|category|name|item|entry)\b[^<>]*+>"
+# In XML these can close themselves, and a feed's fields are separate, where HTML would run them together.
+_XML_BREAKS = re.compile(
+    r"<(?:(?:script|style|title|textarea|xmp|iframe|noembed|noframes)\b[^<>]*+(?<=/)"
+    r"|/?(?:description|summary|content|category|name|item|entry)\b[^<>]*+)>"
 )
-_ENTITY_DEFINITION = re.compile(r"<!ENTITY\s")
 
 
 @dataclass(slots=True)
@@ -51,10 +53,17 @@ class Content:
 
 def read_xml(source: str) -> Content:
     # Browsers show XML up to its first error, which a strict parser would not, so it is read as HTML.
-    return read_html(_XML_ONLY.sub("\n", _ENTITY_DEFINITION.sub("<!>", source)))
+    source = source.replace("<![CDATA[", "").replace("]]>", "").replace("<!ENTITY", "<!>")
+    return read_html(_XML_BREAKS.sub("\n", source))
 
 
-def read_html(source: str, frame_depth: int = 0) -> Content:
+def read_html(source: str) -> Content:
+    return _read_frame(source, 0, itertools.count())
+
+
+def _read_frame(source: str, frame_depth: int, frames_read: Iterator[int]) -> Content:
+    if next(frames_read) > MAX_FRAMES:
+        raise LimitExceeded(f"the page has more than {MAX_FRAMES:,} inline frames")
     if frame_depth > MAX_FRAME_DEPTH:
         raise LimitExceeded(f"frames are nested more than {MAX_FRAME_DEPTH} deep")
     document = turbohtml.parse(source, positions=False, allow_declarative_shadow_roots=False)
@@ -75,7 +84,7 @@ def read_html(source: str, frame_depth: int = 0) -> Content:
                 [Text(" "), *(node for part in element.children for node in _contents(part))]
             )
         elif framed := element.attr("srcdoc"):
-            frames.append(read_html(framed, frame_depth + 1))
+            frames.append(_read_frame(framed, frame_depth + 1, frames_read))
 
     for element in document.select(_BOXES):
         element.tag = "div"
@@ -91,7 +100,7 @@ def read_html(source: str, frame_depth: int = 0) -> Content:
         prominent=partial(_prominent_text, document, len(body)),
         ratings=(*ratings, *(rating for frame in frames for rating in frame.ratings)),
         data=tuple(script.text for script in document.select("script[type*=json]")) if is_shell else (),
-        too_deep=_final_depth(document) > MAX_DEPTH,
+        too_deep=_final_depth(document) > MAX_DEPTH or any(frame.too_deep for frame in frames),
     )
 
 
@@ -111,7 +120,7 @@ def _prominent_text(document: turbohtml.Document, room: int) -> str:
     parts = []
     for element in document.select("h1, h2, h3, a"):
         parts.append(text := element.text)
-        room -= len(text) - text.count(" ")
+        room -= len(text) // 8  # generous, because this text still has its indentation
         if room < 0:  # nested headings would repeat the page once for each level
             break
     return "\n".join(parts)

@@ -15,6 +15,7 @@ from classifier.text.word_lists import Role
 
 MAX_DEEP_CHARACTERS = 1_000_000  # parsing costs most at the greatest depth
 
+_FOLDED_AT_ONCE = 1_000_000  # characters; folding takes about 30 bytes for each
 _DECISIVE = 1000
 _TITLE_CHARACTERS = 200
 _URL_CHARACTERS = 2000
@@ -60,15 +61,17 @@ class Reading:
         head = "\n".join((_address_words(self.url), content.title, content.summary))
         self.url = ""
         text = f"{head}\n{content.body}"
-        folded = fold(text)
         find = self.vocabulary.built_in.find
-        hits = find(folded)
-        # Position only matters once there is an adult term, and most pages have none.
-        if any(hit.term.role is Role.ADULT for hit in hits):
-            self.tally.boost(find(fold(head)), HEAD_BOOST)
-            self.tally.boost(find(fold(content.prominent())), PROMINENT_BOOST)
-        self.tally.add(hits, len(folded))
-        self._find_users_terms(text, folded)
+        for start in range(0, len(text), _FOLDED_AT_ONCE):
+            part = text[start : start + _FOLDED_AT_ONCE]
+            folded = fold(part)
+            hits = find(folded)
+            # Position only matters once there is an adult term, and most pages have none.
+            if start == 0 and any(hit.term.role is Role.ADULT for hit in hits):
+                self.tally.boost(find(fold(head[:_FOLDED_AT_ONCE])), HEAD_BOOST)
+                self.tally.boost(find(fold(content.prominent()[:_FOLDED_AT_ONCE])), PROMINENT_BOOST)
+            self.tally.add(hits, len(folded))
+            self._find_users_terms(part, folded)
 
     def score(self) -> TextScore:
         return self._with_users_terms(self.tally.points())
@@ -76,7 +79,7 @@ class Reading:
     def score_query(self, query: str) -> TextScore:
         folded = fold(query)
         self._find_users_terms(query, folded)
-        return self._with_users_terms(query_points(self.vocabulary.built_in.find(folded)))
+        return self._with_users_terms(query_points(self.vocabulary.built_in.find(folded), query))
 
     def _find_users_terms(self, text: str, folded: bytes) -> None:
         if self.vocabulary.added:

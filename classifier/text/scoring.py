@@ -28,7 +28,10 @@ _MOST_RELIEF_SHARE, _MOST_RELIEF = 0.7, 90
 _STUFFED_TERMS, _STUFFED_BYTES = 4, 7 * _BYTES_A_WORD
 _DISCUSSED_BYTES = 60 * _BYTES_A_WORD
 
+_BEYOND_DOUBT = THRESHOLDS["lenient"] + _MOST_RELIEF  # no later text can clear the page
+
 _QUERY_SCALE = 14  # one term of weight 4 passes the standard threshold
+_ALONE_BOOST = 1.5
 _SHOWN_TERMS = 30
 
 
@@ -67,7 +70,11 @@ class Tally:
     def add(self, hits: list[Hit], size: int) -> None:
         self.counts.update(_unstuffed(hits))
         self.size += size
-        for length in _PASSAGE_BYTES:
+        beyond_doubt = any(
+            sum(self._span(counts, length).values()) > _BEYOND_DOUBT
+            for length, counts in self.passages.items()
+        )
+        for length in () if beyond_doubt else _PASSAGE_BYTES:
             if candidates := list(_passages(hits, length)):
                 candidates.append(self.passages.get(length, Counter()))
                 self.passages[length] = max(
@@ -113,15 +120,23 @@ class Tally:
         return {_context_name(context): -relief} if relief else {}
 
 
-def query_points(hits: list[Hit]) -> dict[str, float]:
-    """A search is too short for density. One that asks or seeks help counts only its trade terms."""
-    counts = Counter({hit.term for hit in hits})
+def query_points(hits: list[Hit], query: str) -> dict[str, float]:
+    """A search is too short for density, so its terms are simply added up."""
+    counts = Counter({term for _, term in hits if term.role is not Role.OFFER})
+    # A word alone, give or take an ending: nothing else gives it an innocent sense.
+    if len(hits) == 1 and len(query.strip()) <= len(hits[0].term.name) + 1:
+        alone = _weigh(counts, {}, Role.ADULT, Role.SUGGESTIVE)
+        return {term.name: points * _QUERY_SCALE * _ALONE_BOOST for term, points in alone.items()}
     adult = _weigh(counts, {}, Role.ADULT)
-    points = _with_support(adult, counts, {}) if adult else {}
-    named = {term.name: value * _QUERY_SCALE for term, value in points.items()}
-    context = {term: term.weight for term in counts if term.role in (Role.CONTEXT, Role.QUESTION)}
-    if context and adult and max(term.weight for term in adult) < _TRADE_WEIGHT:
-        named[_context_name(context)] = -sum(named.values()) * (1 - min(1, len(adult) ** 2 / 10))
+    if not adult:
+        return {}
+    named = {term.name: points * _QUERY_SCALE for term, points in _with_support(adult, counts, {}).items()}
+    # Asking about something is not asking for it. A trade term needs a question, and must stand alone.
+    trade = any(term.weight >= _TRADE_WEIGHT for term in adult)
+    excuses = (Role.QUESTION,) if trade else (Role.QUESTION, Role.CONTEXT)
+    context = {term: term.weight for term in counts if term.role in excuses}
+    if context and len(adult) <= (1 if trade else 2):
+        named[_context_name(context)] = -sum(named.values())
     return named
 
 
@@ -161,11 +176,11 @@ def _passages(hits: list[Hit], length: int) -> Iterator[Counter[Term]]:
 def _unstuffed(hits: list[Hit]) -> list[Term]:
     """The terms, without context words that stand in a bare row: those were pasted in, not written."""
     context = [hit for hit in hits if hit.term.role is Role.CONTEXT]
-    stuffed = set()
+    stuffed: set[int] = set()
     for first, (start, _) in enumerate(context[_STUFFED_TERMS - 1 :]):
         if start - context[first].start <= _STUFFED_BYTES:
-            stuffed.update(context[first : first + _STUFFED_TERMS])
-    return [hit.term for hit in hits if hit not in stuffed]
+            stuffed.update(hit.start for hit in context[first : first + _STUFFED_TERMS])
+    return [hit.term for hit in hits if hit.start not in stuffed]
 
 
 def _statements_made(hits: list[Hit]) -> Iterator[Term]:

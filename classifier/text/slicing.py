@@ -8,7 +8,7 @@ import re
 from classifier.text.decoding import Form
 
 _TAG_REST = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|(?!["'])))*+>"""
-_RAW_NAMES = ("script", "style", "title", "textarea", "xmp")
+_RAW_NAMES = ("script", "style", "title", "textarea", "xmp", "iframe", "noembed", "noframes")
 _RAW_TEXT = rf"(?:{'|'.join(_RAW_NAMES)})(?=[\s/>])"
 _RAW_ELEMENT = "|".join(rf"<{name}(?=[\s/>]).*?</{name}(?=[\s/>]){_TAG_REST}" for name in _RAW_NAMES)
 _WHOLE_MARKUP = re.compile(
@@ -22,6 +22,8 @@ _WHOLE_MARKUP = re.compile(
         )*+""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE | re.ASCII,
 )
+# The rest may begin inside a table, and outside one the parser would run its cells together.
+_IN_A_CELL = "<table><td>"
 _UNSEEN = re.compile(rf"<!--|<(script|style)(?=[\s/>]){_TAG_REST}", re.IGNORECASE | re.ASCII)
 _ENCODED_RUN = re.compile(r"([\w+/%]{64})[\w+/%]++", re.ASCII)
 _WHOLE_JSON = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+(?:"|\\?\n))*+')
@@ -33,12 +35,19 @@ def cut(source: str, form: Form, near: int) -> tuple[str, str]:
     end = _word_break(source, near)
     if form in ("html", "xml"):
         end = _matched_to(_WHOLE_MARKUP, source, end)
-        return (source[:end], source[end:]) if end else _cut_open_markup(source, near)
+        if end > len(_IN_A_CELL):
+            return source[:end], _IN_A_CELL + source[end:]
+        return "", source[:end] + _shortened(source[end:], near)
     if form == "json":
         return _cut_json(source, end)
     if form == "events":
         return _cut_events(source, end)
     return source[:end], source[end:]
+
+
+def is_whole_markup(source: str) -> bool:
+    """Whether it leaves no tag, comment or script open."""
+    return _WHOLE_MARKUP.fullmatch(source) is not None
 
 
 def _word_break(source: str, near: int) -> int:
@@ -48,15 +57,15 @@ def _word_break(source: str, near: int) -> int:
     return near
 
 
-def _cut_open_markup(source: str, near: int) -> tuple[str, str]:
-    """The source begins with a tag, script or comment that runs past `near`."""
+def _shortened(source: str, near: int) -> str:
+    """Drop what is never shown from a source that begins with a long tag, script or comment."""
     if opening := _UNSEEN.match(source, 0, near):
         closing = re.compile(f"</{opening[1]}[\\s/>]" if opening[1] else "--!?>", re.IGNORECASE | re.ASCII)
         found = closing.search(source, opening.end())
         resume = found.start() if found else len(source) - len("</script")
         if resume > opening.end():
-            return "", opening[0] + source[resume:]
-    return "", _ENCODED_RUN.sub(r"\1", source)  # most long tags hold a data: URI
+            return f"{opening[0]} {source[resume:]}"
+    return _ENCODED_RUN.sub(r"\1", source)  # most long tags hold a data: URI
 
 
 def _cut_json(source: str, near: int) -> tuple[str, str]:
