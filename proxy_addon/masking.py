@@ -31,6 +31,8 @@ _SECRET_LOOK = re.compile(
 )
 _STAND_IN = re.compile(r"\*\*\*[\da-f]{8}")
 _CREDENTIALS = re.compile(r"(?<=//)[^/?#\s]*@")
+_OWN_CREDENTIALS = re.compile(r"^([^/]*//)[^/]*@")
+_PATH_CREDENTIALS = re.compile(r"(?<=/)[^/:@]*:[^/]*@")  # as in an archive's copy of another address
 _NESTED_NAME = re.compile(r"(?<![\w.-])([\w.-]+)[\"']?[=:]")
 _PATH_PARAMETER = re.compile(r";([\w.-]+)=[^;/]*")
 _URL_IN_TEXT = re.compile(r"(?:\b[a-z]{2,12}://|(?<![^\s'\"(])/)[^\s'\"<>]+", re.IGNORECASE)
@@ -50,7 +52,7 @@ def page_reference(url: str) -> str:
 def mask_url(url: str) -> str:
     """`url` without credentials, fragment and secret values, and at most MAX_URL long."""
     address, mark, query = url.partition("#")[0].partition("?")
-    address = _mask_path(_CREDENTIALS.sub("", address, count=1))
+    address = _mask_path(_OWN_CREDENTIALS.sub(r"\1", address))
     masked = address + mark + "&".join(map(_mask_parameter, query.split("&", MAX_PARAMETERS)))
     if len(masked) > MAX_URL or query.count("&") >= MAX_PARAMETERS:
         masked = address + mark + (query and _stand_in(query))
@@ -117,6 +119,7 @@ def _mask_pairs(text: str) -> str:
 
 
 def _mask_path(path: str) -> str:
+    path = _PATH_CREDENTIALS.sub(f"{MASK}@", path)
     return _PATH_PARAMETER.sub(lambda pair: f";{pair[1]}={MASK}" if _is_secret(pair[1]) else pair[0], path)
 
 

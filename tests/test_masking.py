@@ -1,4 +1,3 @@
-import re
 from urllib.parse import quote
 
 import pytest
@@ -19,6 +18,7 @@ SECRETS = {
     "oauth code": "https://a.example/callback?code=hunter2",
     "credentials": "https://me:hunter2@a.example/",
     "credentials with an at sign": "https://me:x@hunter2@a.example/",
+    "credentials in the path": "https://a.example/copy/https://me:hunter2@b.example//logo@2x.png",
     "fragment": "https://a.example/#hunter2",
     "path parameter": "https://a.example/cart;jsessionid=hunter2?x=1",
     "after a semicolon": "https://a.example/?x=1;token=hunter2",
@@ -109,6 +109,6 @@ def test_ordinary_reasons_are_kept():
 
 @given(st.text("/?&=;%+*:@aZ19 é") | st.text())
 def test_any_address_is_bounded_and_recognised(tail):
-    url = "https://a.example/x" + re.sub("/+", "/", tail.replace("#", ""))
+    url = "https://a.example/x" + tail.replace("#", "")
     assert len(mask_url(url * 50)) <= MAX_URL
     assert matches(path_of(mask_url(url)), path_of(url))
