@@ -24,6 +24,7 @@ from classifier.image.rules import (
     PLACES,
     ROUGH,
     RULES,
+    THUMBNAIL,
     WHOLE,
     WHOLE_PICTURE,
     Rule,
@@ -32,7 +33,7 @@ from classifier.image.rules import (
     probability,
 )
 from classifier.image.screening import shows_no_skin
-from classifier.image.whole import Heat, WholeNetwork
+from classifier.image.whole import GLANCE_SIDE, Heat, WholeNetwork
 from classifier.verdict import Measure, Strictness, Verdict
 
 type Memo = dict[str, float]  # one picture's scores, for the caller to cache
@@ -137,12 +138,13 @@ class Cascade:
         if max(picture.size) <= ICON_SIDE:
             return
         rough = float(max(picture.views[0].shape) < max(picture.size))
+        kind = THUMBNAIL if max(picture.size) <= GLANCE_SIDE else WHOLE_PICTURE
         closer: list[list[tuple[Pixels, int, Box]]] = []
         for view in picture.views:
             reading = first if view is picture.views[0] else self._colour.analyse(view, picture.size)
             if reading.skin_fraction < 0.01 and shows_no_skin(view):
                 continue
-            scores, heat = self._examine(view, rule, {PLACE: WHOLE_PICTURE, ROUGH: rough})
+            scores, heat = self._examine(view, rule, {PLACE: kind, ROUGH: rough})
             yield Look(view, Box.around(view), scores)
             closer.append([(view, place, box) for place, box in second_looks(view, reading.mask, heat)])
         for view, place, box in islice(filter(None, chain(*zip_longest(*closer))), MAX_SECOND_LOOKS):

@@ -37,6 +37,20 @@ def jpeg_with_end(data: bytes, *, progressive: bool) -> bytes:
     return data if data.endswith(b"\xff\xd9") else data + b"\xff\xd9"
 
 
+def avif_without_groups(data: bytes) -> bytes:
+    """libavif refuses some kinds of item group, which browsers pass over. None is needed for drawing."""
+    return data.replace(b"grpl", b"free", 1) if b"grpl" in _avif_header(data) else data
+
+
+def avif_transfer(data: bytes) -> int:
+    """The code of the first transfer curve named, or 0."""
+    return int.from_bytes(_avif_header(data).partition(b"colrnclx")[2][2:4])
+
+
+def _avif_header(data: bytes) -> bytes:
+    return data[:16_384].partition(b"mdat")[0]
+
+
 def measure_gif(data: bytes) -> tuple[tuple[int, int], int]:
     """The size that holds every frame, and their number, counted to just past the limit."""
     width, height, flags = struct.unpack_from("<HHB", data, 6)

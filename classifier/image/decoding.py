@@ -13,8 +13,9 @@ from PIL import Image
 
 from classifier.errors import FigleafError, LimitExceeded, Unreadable
 from classifier.image.formats import MAX_BYTES, check_limits, sniff
+from classifier.image.memory import release_memory
 from classifier.image.sampling import distinct_frames
-from classifier.image.sources import READERS, Size, Source
+from classifier.image.sources import READERS, Size, Source, thinning
 
 cv2.setNumThreads(1)
 
@@ -54,13 +55,15 @@ def decode(data: bytes, side: int = WORKING_SIDE) -> Picture:
         width, height = source.size
         scale = min(1, side / min(width, height), math.sqrt(WORKING_PIXELS / (width * height)))
         least = (math.ceil(width * scale), math.ceil(height * scale))
-        with _large_picture if width * height > LARGE else nullcontext():
-            frames = (_reduced(_plain(frame, source.gamma), least) for frame in source.read(least))
+        with _in_turn() if width * height > LARGE else nullcontext():
+            frames = (
+                _reduced(_plain(_thinned(frame, least), source.tones), least) for frame in source.read(least)
+            )
             kept = distinct_frames(frames) if source.frames > 1 else list(frames)
         if not kept:
             raise Unreadable("a picture has no frames")
-        if turn := _TURNS.get(source.orientation):
-            kept = [frame.transpose(turn) for frame in kept]
+        if source.orientation in _TURNS:
+            kept = [frame.transpose(_TURNS[source.orientation]) for frame in kept]
         return Picture(_turned(source), [view for frame in kept for view in _on_backgrounds(frame)])
 
 
@@ -102,23 +105,36 @@ def _opened(data: bytes) -> Iterator[Source]:
         raise Unreadable(f"damaged or unsupported {name.upper()} picture: {cause}") from error
 
 
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    with _large_picture:
+        try:
+            yield
+        finally:
+            release_memory()
+
+
 def _turned(source: Source) -> Size:
     width, height = source.size
     return (height, width) if 5 <= source.orientation <= 8 else (width, height)
 
 
-def _plain(frame: Image.Image, gamma: float | None) -> Image.Image:
+def _thinned(frame: Image.Image, least: Size) -> Image.Image:
+    """Converting a huge palette or grey frame as it is would take four bytes a pixel more."""
+    step = thinning(frame.size, least)
+    if step == 1 or frame.mode == "RGB":
+        return frame
+    return frame.resize((frame.width // step, frame.height // step), Image.Resampling.NEAREST)
+
+
+def _plain(frame: Image.Image, tones: list[int] | None) -> Image.Image:
     """As 8-bit RGB or RGBA, in the tones that a browser gives it."""
     if frame.mode == "I;16":  # Pillow's own conversion clips at 255
         frame = Image.fromarray((np.asarray(frame) >> 8).astype(np.uint8))
     mode = "RGBA" if frame.has_transparency_data else "RGB"
     if frame.mode != mode:
         frame = frame.convert(mode)
-    # An odd gamma can hide a picture in what looks like near-white noise without it.
-    if gamma and not 0.35 < gamma < 0.6:
-        tones = [round(255 * (level / 255) ** (1 / (2.2 * gamma))) for level in range(256)]
-        frame = frame.point(tones * 3 + list(range(256)) * (mode == "RGBA"))
-    return frame
+    return frame.point(tones * 3 + list(range(256)) * (mode == "RGBA")) if tones else frame
 
 
 def _reduced(frame: Image.Image, least: Size) -> Image.Image:

@@ -66,7 +66,7 @@ class _Lines(NamedTuple):
         return self._between(np.flatnonzero(ends).tolist())
 
     def sharpest_pieces(self) -> list[tuple[int, int]]:
-        """Cut at the two sharpest lines, which may run along a pasted picture for only part of their length."""
+        """Cut at the two sharpest lines, which may run along a pasted picture for part of the way."""
         first = int(self.sharpness.argmax())
         others = self.sharpness.copy()
         others[max(0, first - SMALLEST) : first + SMALLEST] = 0

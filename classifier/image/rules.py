@@ -19,11 +19,11 @@ ROUGH = "rough"  # 1 if the picture was decoded at reduced size
 
 type Scores = dict[str, float]
 
-PLACES = ("", "in one panel", "in one area")
-WHOLE_PICTURE, PANEL, AREA = range(3)
-# A panel has lost detail, so less is asked of it. An area is a close-up of skin that we chose
+PLACES = ("", "in one panel", "in one area", "")
+WHOLE_PICTURE, PANEL, AREA, THUMBNAIL = range(4)
+# A panel or thumbnail has lost detail, so less is asked of it. An area is a close-up of skin that we chose
 # ourselves, and harmless close-ups score high, so more is asked.
-ALLOWANCE = (0.0, 0.5, -2.4)
+ALLOWANCE = (0.0, 0.5, -2.4, 0.25)
 ROUGH_ERROR = 0.5  # how far reduced decoding may lower a logit
 
 

@@ -13,6 +13,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from classifier.errors import FigleafError
+from classifier.image.memory import release_memory
 
 # Each comes with a package that the user installs in place of onnxruntime.
 GPU_PROVIDERS = (
@@ -35,6 +36,7 @@ class Network:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # so no pool is started
         options.enable_mem_pattern = False  # it would keep a plan for every shape of picture
+        options.enable_cpu_mem_arena = False  # it would keep the most that all threads ever needed at once
         options.log_severity_level = 4  # errors are raised as well
         providers = [*gpu_providers(), "CPUExecutionProvider"]
         try:
@@ -42,6 +44,7 @@ class Network:
         except Exception as error:  # onnxruntime's errors have no common base
             source = model if isinstance(model, Path) else "a derived model"
             raise FigleafError(f"cannot load {source}: {' '.join(str(error).split())}") from error
+        release_memory()
         self._input = self._session.get_inputs()[0].name
         self._output = [self._session.get_outputs()[0].name]
         self.on_gpu = self._session.get_providers()[0] in GPU_PROVIDERS

@@ -1,6 +1,7 @@
 """One reader for each format. Each learns the size from the header, and decodes only when asked."""
 
 import io
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -10,15 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
-from classifier.errors import Unreadable
-from classifier.image import containers
-from classifier.image.formats import MAX_PIXELS, check_limits
+from classifier.errors import LimitExceeded, Unreadable
+from classifier.image import bitmap, containers
+from classifier.image.formats import MAX_PIXELS, check_limits, sniff
 
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+# Pillow warns of damaged metadata, which is common on the web and of no use to whoever reads our output.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 # The allocator hands blocks this large back to the system; smaller ones pile up in each thread's arena.
 Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 
 STREAM_FROM = 4_000_000  # pixels; from here PNG and WebP are shrunk as they are read, and never held whole
+MAX_RUN_LENGTH_BYTES = 2 * 2**20  # Pillow unpacks these in Python
+LINEAR, PQ = 8, 16  # codes of transfer curves; PQ is for HDR
 JXL_FRAMES = 24  # each JPEG XL frame is decoded from the start of the file, so only these many are tried
 
 type Size = tuple[int, int]
@@ -31,7 +36,7 @@ class Source:
     read: Callable[[Size], Iterator[Image.Image]]
     frames: int = 1
     orientation: int = 1  # as in Exif
-    gamma: float | None = None
+    tones: list[int] | None = None  # what a browser shows for each stored level
 
 
 def _jpeg(data: bytes) -> Source:
@@ -55,7 +60,7 @@ def _png(data: bytes) -> Source:
         lambda least: _streamed(data, least) if streamed else _each_frame(image, image.n_frames),
         image.n_frames,
         _orientation(image),
-        image.info.get("gamma"),
+        _tones(None, image.info.get("gamma")),
     )
 
 
@@ -87,18 +92,20 @@ def _avif(data: bytes) -> Source:
     from PIL import AvifImagePlugin
 
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+    data = containers.avif_without_groups(data)
     image = AvifImagePlugin.AvifImageFile(io.BytesIO(data))
 
-    def read(_: Size) -> Iterator[Image.Image]:
+    def read(least: Size) -> Iterator[Image.Image]:
         if image.n_frames > 1 or image.width * image.height < STREAM_FROM:
             yield from _each_frame(image, image.n_frames)
         else:
             from imagecodecs import avif_decode, avif_info  # one copy of the pixels; Pillow holds three
 
             bits = avif_info(data)["bitspersample"]
-            yield _from_array(avif_decode(data, numthreads=1), _, bits)
+            yield _from_array(avif_decode(data, numthreads=1), least, bits)
 
-    return Source(image.size, read, image.n_frames, _orientation(image))
+    tones = _tones(containers.avif_transfer(data))
+    return Source(image.size, read, image.n_frames, _orientation(image), tones)
 
 
 def _jxl(data: bytes) -> Source:
@@ -113,7 +120,7 @@ def _jxl(data: bytes) -> Source:
             pixels = jpegxl_decode(data, int(index), numthreads=1)
             yield _from_array(pixels[0] if planar else pixels, least, info["bitspersample"])
 
-    return Source((width, height), read, frames)
+    return Source((width, height), read, frames, tones=_tones(info["transfer"], info["gamma"]))
 
 
 def _ico(data: bytes) -> Source:
@@ -132,8 +139,16 @@ def _ico(data: bytes) -> Source:
 
 
 def _bmp(data: bytes) -> Source:
-    image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
-    return Source(image.size, lambda _: _each_frame(image, 1))
+    file = bitmap.Bitmap.of(data)
+    size = file.width, abs(file.height)
+    if file.compression in (bitmap.PLAIN, bitmap.MASKED, bitmap.MASKED_WITH_ALPHA):
+        return Source(size, lambda least: iter([Image.fromarray(file.pixels(thinning(size, least)))]))
+    inner = data[file.start :]
+    if (name := sniff(inner[:64])) in ("jpeg", "png") and file.depth == 0:
+        return READERS[str(name)](inner)
+    if len(inner) > MAX_RUN_LENGTH_BYTES:
+        raise LimitExceeded(f"a run-length BMP is over the limit of {MAX_RUN_LENGTH_BYTES // 2**20} MB")
+    return Source(size, lambda _: _each_frame(BmpImagePlugin.BmpImageFile(io.BytesIO(data)), 1))
 
 
 def _tiff(data: bytes) -> Source:
@@ -207,13 +222,42 @@ def _vips() -> Any:
 
 
 def _streamed(data: bytes, least: Size) -> Iterator[Image.Image]:
-    image = _vips().Image.thumbnail_buffer(data, least[0], height=least[1], size="down", no_rotate=True)
+    image = _vips().Image.new_from_buffer(data, "", access="sequential")
+    if data.startswith(b"RIFF"):  # libwebp scales as it decodes
+        image = _vips().Image.webpload_buffer(data, scale=least[0] / image.width)
+    # Shrinking rows first keeps the strips that are held narrow.
+    factor = max(1, min(image.width // least[0], image.height // least[1]))
+    image = image.shrinkh(factor).shrinkv(factor)
     yield Image.fromarray(image.colourspace("srgb").cast("uchar").numpy()[..., :4])
 
 
+def thinning(size: Size, least: Size) -> int:
+    """The step between pixels that leaves twice the size wanted, taken before anything copies them all."""
+    return max(1, min(size[0] // least[0], size[1] // least[1]) // 2)
+
+
+def _tones(transfer: int | None, gamma: float | None = None) -> list[int] | None:
+    """An odd gamma can hide a picture in what looks like near-white noise without it."""
+    if transfer == PQ:
+        return _hdr_tones()
+    gamma = 1 if transfer == LINEAR else gamma
+    if not gamma or 0.35 < gamma < 0.6:
+        return None
+    return [round(255 * (level / 255) ** (1 / (2.2 * gamma))) for level in range(256)]
+
+
+@cache
+def _hdr_tones() -> list[int]:
+    """SMPTE ST 2084, shown with 203 cd/m² near white. As stored, an HDR photo is flat and grey."""
+    root = np.linspace(0, 1, 256) ** (1 / 78.84375)
+    light = (
+        10_000 / 203 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578)
+    )
+    return [round(255 * level ** (1 / 2.2)) for level in light / np.hypot(1, light)]
+
+
 def _from_array(pixels: NDArray[Any], least: Size, bits: int) -> Image.Image:
-    """Thin out a large array to twice the size wanted before anything copies it."""
-    step = max(1, min(pixels.shape[1] // least[0], pixels.shape[0] // least[1]) // 2)
+    step = thinning((pixels.shape[1], pixels.shape[0]), least)
     pixels = pixels[::step, ::step]
     if pixels.dtype.kind == "f":
         pixels = np.nan_to_num(pixels).clip(0, 1) * 255

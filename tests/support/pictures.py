@@ -1,6 +1,8 @@
 """Drawn pictures that the real default cascade clears or flags. Nothing here shows a person."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -83,3 +85,25 @@ def animation(frames, format="GIF", **options):
     if format.upper() == "JXL":
         return encoded(np.stack(frames), format)
     return encoded(frames[0], format, save_all=True, append_images=frames[1:], duration=100, **options)
+
+
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def png_claiming(width, height, *chunks):
+    """A PNG whose header names any size, with no pixels behind it."""
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+    return (
+        b"\x89PNG\r\n\x1a\n" + header + b"".join(chunks) + png_chunk(b"IDAT", b"") + png_chunk(b"IEND", b"")
+    )
+
+
+def icon_file(*images, kind=1):
+    """An ICO that holds each image as a PNG, and lists them all as 16 pixels wide."""
+    bodies = [image if isinstance(image, bytes) else encoded(image, "PNG") for image in images]
+    directory, offset = struct.pack("<3H", 0, kind, len(bodies)), 6 + 16 * len(bodies)
+    for body in bodies:
+        directory += struct.pack("<4B2H2I", 16, 16, 0, 0, 1, 32, len(body), offset)
+        offset += len(body)
+    return directory + b"".join(bodies)
