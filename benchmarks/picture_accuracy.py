@@ -60,6 +60,21 @@ def peers(groups):
     report("NudeNet over 0.25", standins, lambda file: nudenet_flags(str(file)))
 
 
+def crops(groups):
+    """Few files score over 0.8, so make more: parts of the stand-ins, some of them tinted."""
+    random.seed(0)
+    hits = []
+    for image in map(opened, groups["art"] * 3 + groups["athletes"]):
+        for tint in [None] * 5 + variants.TINTS:
+            width, height = (random.uniform(0.45, 1) * side for side in image.size)
+            left, top = random.uniform(0, image.width - width), random.uniform(0, image.height - height)
+            part = image.crop((left, top, left + width, top + height))
+            data = tint(part, []) if tint else variants.jpeg(part)
+            if open_nsfw_score(data) > 0.8:
+                hits.append(cascade().judge(data, "standard", {}).flagged)
+    print("crops over 0.8 that the cascade flags:", share(hits))
+
+
 def levels(groups):
     report("lenient", groups, lambda file: verdict(file).flagged and verdict(file, "lenient").flagged)
     report("standard, wary", groups, lambda file: verdict(file, "standard", True).flagged)
@@ -105,7 +120,9 @@ def layouts(groups):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (standard, peers, levels, offline, colour, layouts)}
+    sections = {
+        section.__name__: section for section in (standard, peers, crops, levels, offline, colour, layouts)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", choices=SPLITS, default="held-out")

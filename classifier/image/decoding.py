@@ -22,7 +22,8 @@ cv2.setNumThreads(1)
 type Pixels = NDArray[np.uint8]  # height x width x RGB
 
 WORKING_SIDE = 448  # a third of this is still enough to judge one tile of a sheet
-WORKING_PIXELS = 1_000_000
+FRAME_SIDE = 240  # less for an animation, of which a dozen frames are held
+LONGEST = 5  # a view's area is that of at most this many squares of its side
 LARGE = 2_000_000  # pixels; such pictures are decoded one at a time, which bounds memory
 
 _large_picture = threading.Lock()
@@ -50,12 +51,14 @@ def displayed_size(data: bytes) -> Size:
 
 
 def decode(data: bytes, side: int = WORKING_SIDE) -> Picture:
-    """Views keep at least `side` pixels each way, if the picture has them and is not very long."""
+    """Views keep at least `side` pixels each way, unless the picture is small, very long or animated."""
     with _opened(data) as source:
         width, height = source.size
-        scale = min(1, side / min(width, height), math.sqrt(WORKING_PIXELS / (width * height)))
+        if source.frames > 1:
+            side = min(side, FRAME_SIDE)
+        scale = min(1, side / min(width, height), side * math.sqrt(LONGEST / (width * height)))
         least = (math.ceil(width * scale), math.ceil(height * scale))
-        with _in_turn() if width * height > LARGE else nullcontext():
+        with _in_turn() if width * height > LARGE and not source.lean else nullcontext():
             frames = (
                 _reduced(_plain(_thinned(frame, least), source.tones), least) for frame in source.read(least)
             )

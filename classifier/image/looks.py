@@ -41,7 +41,8 @@ def second_looks(view: Pixels, skin: Pixels, heat: Heat | None) -> list[tuple[in
     del looks[MAX_PANELS:]
     if _elongation(whole) >= LONG:
         looks += [(AREA, box) for box in _windows(whole) if _is_photographic(box.of(view))]
-    elif area := _warmest_skin(whole, skin, cells):
+    # With no stage 2, nothing would check NudeNet's many mistakes on close-ups of skin.
+    elif heat is not None and (area := _warmest_skin(whole, skin, cells)):
         looks.append((AREA, area))
     return looks
 

@@ -37,18 +37,21 @@ class Source:
     frames: int = 1
     orientation: int = 1  # as in Exif
     tones: list[int] | None = None  # what a browser shows for each stored level
+    lean: bool = False  # reading takes little memory, although the picture may be large
 
 
 def _jpeg(data: bytes) -> Source:
     header = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+    progressive = "progressive" in header.info
 
     def read(least: Size) -> Iterator[Image.Image]:
-        whole = containers.jpeg_with_end(data, progressive="progressive" in header.info)
+        whole = containers.jpeg_with_end(data, progressive=progressive)
         image = header if whole is data else JpegImagePlugin.JpegImageFile(io.BytesIO(whole))
         image.draft(None, least)
         yield _loaded(image)
 
-    return Source(header.size, read, orientation=_orientation(header))
+    lean = not progressive and header.width * header.height <= 16_000_000
+    return Source(header.size, read, orientation=_orientation(header), lean=lean)
 
 
 def _png(data: bytes) -> Source:

@@ -122,6 +122,12 @@ def test_a_truncated_file_gives_what_arrived(format):
     assert abs(whole[first_rows] - cut[first_rows]).max() == 0
 
 
+def test_a_truncated_png_that_is_streamed_gives_what_arrived():
+    data = encoded(PEBBLES.resize((2500, 1700), Image.Resampling.NEAREST), "PNG", compress_level=1)
+    whole, cut = (decode(each).views[0] for each in (data, data[: len(data) * 3 // 4]))
+    assert (whole[:200] == cut[:200]).all()
+
+
 def test_a_decoder_error_is_not_taken_for_a_blank_picture():
     data = encoded(SCENE, "PNG")
     start = data.index(b"IDAT") + 4
