@@ -33,11 +33,11 @@ def second_looks(view: Pixels, skin: Pixels, heat: Heat | None) -> list[tuple[in
             continue
         if (share > SMALL_SHARE and warmth < HOT) or (share < 2 * LEAST_SHARE and warmth < WARM):
             continue
-        if warmth < HOT and _scaled(box, whole, skin).of(skin).mean() < 0.03 and _has_colour(box.of(view)):
+        if warmth < HOT and _skin_share(view, box, skin) < 0.03:
             continue
         if _is_photographic(box.of(view)) and ((framed := panels.is_framed(box)) or warmth >= WARM):
             looks.append((PANEL if framed else AREA, box))
-    looks.sort(key=lambda look: -_scaled(look[1], whole, skin).of(skin).mean())
+    looks.sort(key=lambda look: (look[0], -_skin_share(view, look[1], skin)))
     del looks[MAX_PANELS:]
     if _elongation(whole) >= LONG:
         looks += [(AREA, box) for box in _windows(whole) if _is_photographic(box.of(view))]
@@ -62,8 +62,10 @@ def _sample(pixels: Pixels) -> Pixels:
     return pixels[:: max(1, len(pixels) // 32), :: max(1, pixels.shape[1] // 32)].reshape(-1, 3)
 
 
-def _has_colour(pixels: Pixels) -> bool:
-    return bool(np.ptp(_sample(pixels), axis=1).mean() > 25)
+def _skin_share(view: Pixels, box: Box, skin: Pixels) -> float:
+    """Colour cannot tell for a grey panel, so that is taken to hold some."""
+    share = float(_scaled(box, Box.around(view), skin).of(skin).mean())
+    return share if np.ptp(_sample(box.of(view)), axis=1).mean() > 25 else max(share, 0.2)
 
 
 def _is_photographic(pixels: Pixels) -> bool:
