@@ -7,7 +7,7 @@ are both baked into one table of that ratio, a byte for each bin, so a pixel cos
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ def bin_indices(rgb: NDArray[np.uint8], bins: int) -> NDArray[np.uint16 | np.uin
     """Each pixel's place in a flattened bins x bins x bins table."""
     bits = bins.bit_length() - 1
     coarse = rgb >> (8 - bits)
-    index = coarse[..., 0].astype(np.uint16 if bits <= 5 else np.uint32)
+    index: NDArray[Any] = coarse[..., 0].astype(np.uint16 if bits <= 5 else np.uint32)
     for channel in (1, 2):
         index <<= bits
         index |= coarse[..., channel]

@@ -92,7 +92,7 @@ class Checker:
         declared = Declared("" if coding else media_type or "")
         with path.open("rb") as file:
             data = self._inspect(result, iter(partial(file.read, MEGABYTE), b""), "", declared, "")
-        if result.kind == "other" and declared.media_type.startswith("image/"):
+        if not data and declared.media_type.startswith("image/"):
             raise Unreadable("not a picture in any format that browsers show")
         if self._drawings and result.kind == "image":
             result.verdict, drawing = self._detector.explain(data, self._profile.images.strictness)
@@ -186,8 +186,8 @@ class Checker:
         """With lists and grants, which only URLs need."""
         from proxy_addon.store.store import open_store
 
-        for problem in refresh_lists(self._config, download=False).problems.values():
-            complain(problem)
+        for topic, problem in refresh_lists(self._config, download=False).problems.items():
+            complain(f"{topic}: {problem}")
         try:
             with closing(open_store(self._config.log.database)) as store:
                 return Policy(self._config, store.active_grants(time.time()))

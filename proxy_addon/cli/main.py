@@ -1,5 +1,6 @@
 """The `figleaf` command. Each command imports what is heavy only when it runs."""
 
+import io
 import os
 import sys
 from typing import Annotated, Any
@@ -65,6 +66,8 @@ def before_any_command(
     ] = False,
 ) -> None:
     """A filtering web proxy for homes and schools. Start with `figleaf run`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show every site's name
     hand_over_to_service(context.invoked_subcommand)
 
 

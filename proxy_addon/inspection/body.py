@@ -41,9 +41,16 @@ class Body:
 
     def head(self, size: int) -> bytes:
         self.decode(size)
-        if len(self._decoded) > 1:
-            self._decoded = [b"".join(self._decoded)]
-        return self._decoded[0][:size] if self._decoded else b""
+        return self.start(size)
+
+    def start(self, size: int) -> bytes:
+        """As `head`, from what has been decoded already."""
+        start = b""
+        for piece in self._decoded:
+            if len(start) >= size:
+                break
+            start += piece[: size - len(start)]
+        return start
 
     def take(self) -> tuple[bytes, bytes]:
         """Hand over what has been decoded, as sent and decompressed. Each stands for just the other."""

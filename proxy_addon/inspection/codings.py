@@ -8,7 +8,7 @@ from typing import Protocol
 import brotli
 
 from classifier.errors import LimitExceeded, Unreadable
-from proxy_addon.inspection.limits import MAX_CODINGS, MAX_TEXT_BYTES, too_large
+from proxy_addon.inspection.limits import LIGHT_BYTES, MAX_CODINGS, too_large
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -16,7 +16,7 @@ else:
     from backports import zstd
 
 _STEP = 256 * 1024  # a few bytes can stand for gigabytes, so no call may produce much more than this
-_ZSTD_WINDOW = {zstd.DecompressionParameter.window_log_max: 23}  # the 8 MB of RFC 9659
+_ZSTD_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 23}  # the 8 MB of RFC 9659
 
 
 class _Coding(Protocol):
@@ -118,7 +118,6 @@ class Decoder:
         if not _NEED_A_DICTIONARY.isdisjoint(self._names):
             raise Unreadable("the body is compressed with a dictionary that we did not offer")
         pieces, size = [], 0
-        self._produced = [0] * len(self._codings)
         try:
             while size < enough and (piece := self._pull(len(self._codings))):
                 pieces.append(piece)
@@ -137,6 +136,6 @@ class Decoder:
             output = coding.step(data)
         # An inner layer can be a bomb of padding that the outer one turns into nothing.
         self._produced[depth - 1] += len(output)
-        if depth < len(self._codings) and self._produced[depth - 1] > 2 * MAX_TEXT_BYTES:
-            raise too_large("an inner layer of compression", 2 * MAX_TEXT_BYTES)
+        if self._produced[depth - 1] > 2 * self._produced[-1] + LIGHT_BYTES:
+            raise too_large("the padding between layers of compression", LIGHT_BYTES)
         return output

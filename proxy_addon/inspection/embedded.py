@@ -113,16 +113,21 @@ def _markers(text: bytes) -> Iterator[tuple[int, bytes]]:
 def _base64(text: bytes, start: int, shortest: int, complete: bool) -> Embedded | None:
     opening = _PAYLOAD.match(text, start, start + 1024)
     head = _decode(opening[0]) if opening else b""
-    if len(head) >= 64 and not (sniff(head[:64]) or _MARKUP.match(head)):
+    if len(head) >= 64 and not _is_wanted(head):
         return None  # a font, a source map: its end does not matter
+    if len(head) < 64 and shortest == _SHORTEST_BARE and start + 1024 < len(text):
+        return None
     payload = _PAYLOAD.match(text, start)
     end = payload.end() if payload else start
     padded = payload and payload[1]
     if not complete and (end == len(text) or not padded) and may_continue(text, end):
         return Embedded(start, len(text), b"", False, unfinished=True)
-    if end - start < shortest or len(head) < 64:
-        return None
-    return Embedded(start, end, _decode(text[start:end]), False, unfinished=False)
+    data = _decode(text[start:end]) if end - start >= shortest else b""
+    return Embedded(start, end, data, False, unfinished=False) if _is_wanted(data) else None
+
+
+def _is_wanted(data: bytes) -> bool:
+    return bool(sniff(data[:64]) or _MARKUP.match(data))
 
 
 def _percent_encoded(text: bytes, start: int, complete: bool) -> Embedded | None:

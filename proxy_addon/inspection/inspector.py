@@ -57,6 +57,7 @@ class Inspector:
 
     async def inspect_message(self, body: bytes, viewer: Viewer, declared: Declared) -> Decision:
         """For one WebSocket message, or one part of a multipart stream."""
+        await asyncio.sleep(0)  # one read can hold thousands of these, and other clients are waiting
         return await self.inspect(body, recognise(body, declared), viewer)
 
     def decide_text(self, score: TextScore, content: Content, viewer: Viewer) -> Decision:

@@ -41,6 +41,10 @@ class Splitter:
         self._boundary = b"--" + boundary.encode(errors="replace").removeprefix(b"--")
         self._buffer = bytearray()
 
+    @property
+    def unfinished_bytes(self) -> int:
+        return len(self._buffer)
+
     def feed(self, data: bytes, *, last: bool = False) -> Iterator[Part]:
         searched = max(0, len(self._buffer) - len(self._boundary))
         self._buffer += data

@@ -38,6 +38,10 @@ class PieceInspector:
         self._mid_picture = False
         self._decision = Decision()
 
+    @property
+    def unsettled_bytes(self) -> int:
+        return len(self._unsettled)
+
     async def feed(self, piece: bytes, *, last: bool) -> Settled | None:
         """None while the text ends inside a picture, which must wait for its verdict."""
         inspector, viewer = self._inspector, self._viewer
@@ -51,7 +55,7 @@ class PieceInspector:
         if self._wide is None and piece:
             self._wide = bool(utf16_codec(piece, self._content.declared))
         self._unsettled += piece
-        if len(self._unsettled) > MAX_TEXT_BYTES:
+        if self._mid_picture and len(self._unsettled) > MAX_TEXT_BYTES:
             raise too_large("a run of embedded pictures", MAX_TEXT_BYTES)
         if self._mid_picture and not last and len(self._unsettled) > _RESCAN_BYTES and may_continue(piece):
             return None

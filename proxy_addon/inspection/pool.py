@@ -8,7 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from proxy_addon.inspection.limits import INSPECTION_SECONDS, QUEUE_SECONDS, Overloaded
+from proxy_addon.inspection.limits import (
+    INSPECTION_SECONDS,
+    LIGHT_BYTES,
+    MAX_TEXT_BYTES,
+    QUEUE_SECONDS,
+    Overloaded,
+)
 
 _BUSY = "the filter is too busy to check this"
 
@@ -39,6 +45,8 @@ class FairPool:
                 return await asyncio.wrap_future(result)
         except TimeoutError:
             raise Overloaded(f"checking this took more than {INSPECTION_SECONDS} s") from None
+        finally:
+            del result  # its error's traceback holds this frame: the cycle would keep a body alive
 
     def _serve(self) -> None:
         while True:
@@ -90,3 +98,29 @@ class MemoryBudget:
         self._free += size
         self._held -= Counter({client: size})
         self._freed.set()
+
+
+class Room:
+    """One response's share of the budget."""
+
+    def __init__(self, budget: MemoryBudget, client: str) -> None:
+        self._budget, self._client = budget, client
+        self._reserved = 0
+
+    async def make(self, size: int) -> None:
+        """Only once: two bodies that each held half the room and wanted more would wait for ever."""
+        if not self._reserved:
+            await self._budget.reserve(self._client, size)
+            self._reserved = size
+
+    async def fit(self, unfinished: int) -> None:
+        """For a stream that holds this much of a message, whose length is not known."""
+        if unfinished > LIGHT_BYTES:
+            await self.make(MAX_TEXT_BYTES)
+        else:
+            self.free()
+
+    def free(self) -> None:
+        if self._reserved:
+            self._budget.release(self._client, self._reserved)
+            self._reserved = 0

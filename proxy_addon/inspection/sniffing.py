@@ -14,8 +14,19 @@ type Nature = Literal["picture", "video", "text", "multipart", "other"]
 
 _BINARY = bytes([*range(9), 11, *range(14, 27), *range(28, 32)])  # never found in text
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_PICTURE_STARTS = (b"\xff\xd8", b"\xff\x0a", b"\x89PNG", b"GIF8", b"RIFF", b"BM", b"II*\0", b"MM\0*")
-_PICTURE_STARTS += (b"\0\0\1\0", b"\0\0\2\0", b"\0\0\0\x0cJXL ")
+_PICTURE_STARTS = (
+    b"\xff\xd8",
+    b"\xff\x0a",
+    b"\x89PNG",
+    b"GIF8",
+    b"RIFF",
+    b"BM",
+    b"II*\0",
+    b"MM\0*",
+    b"\0\0\1\0",
+    b"\0\0\2\0",
+    b"\0\0\0\x0cJXL ",
+)
 _VIDEO = re.compile(
     rb"\0...(?:ftyp(?!M4[AB] )|styp|moof|moov|sidx|mdat)|\x1aE\xdf\xa3|\x1fC\xb6u|FLV\x01"
     rb"|RIFF....AVI |OggS.{25}theora|\0\0\x01[\xba\xb3]|G.{187}G.{187}G",

@@ -18,7 +18,7 @@ from proxy_addon.portal.site import PortalRequest
 from proxy_addon.records import PORTAL_HOST, Event
 from proxy_addon.traffic import dialling, replies, requests
 from proxy_addon.traffic.engine.exchange import Exchange, UpstreamError
-from proxy_addon.traffic.relay import Relay
+from proxy_addon.traffic.relay import relay
 from proxy_addon.traffic.visit import Visit, header_values
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ _UNINSPECTED = ("trust", "exempt", "bypass")
 
 
 class Filter:
-    def __init__(self, server: "ProxyServer", client: str, reached: tuple[str, int]) -> None:
-        self._server, self._client = server, client
+    def __init__(self, server: "ProxyServer", client: str, reached: tuple[str, int], own_port: int) -> None:
+        self._server, self._client, self._own_port = server, client, own_port
         self._reached = reached  # our address, as this client knows it
         self._credentials = ""  # those of the CONNECT hold for the requests inside it
         self._login: str | None = None
@@ -53,7 +53,11 @@ class Filter:
             hello.ignore_connection, self._undecrypted = True, names[0]
         else:
             # Early, to offer the client the site's own HTTP version; but never to a blocked site.
-            doubtful = action == "inspect" and self._profile.mode == "allow-only"
+            profile = self._profile
+            fenced = profile.mode == "allow-only" or any(window.only for window in profile.schedule)
+            doubtful = (
+                fenced and action == "inspect"
+            )  # only a request can say if it is an allowed site's asset
             hello.establish_server_tls_first = action != "block" and not doubtful
 
     def tls_failed_client(self, data: TlsData) -> None:
@@ -66,7 +70,7 @@ class Filter:
     async def dial(self, host: str, port: int) -> socket.socket:
         if not self._undecrypted and (rewrite := safesearch.enforce(self._profile, host, "/", "")):
             host = rewrite.connect_to or host
-        return await dialling.dial(host, port, client=self._client, own_port=self._reached[1])
+        return await dialling.dial(host, port, client=self._client, own_port=self._own_port)
 
     async def exchange(self, exchange: Exchange) -> None:
         server, request = self._server, exchange.request
@@ -141,7 +145,7 @@ class Filter:
         requests.prepare(request, visit, inspect=inspect, revalidate=not on_flagged_page)
         if visit.port == self._server.console_port:
             request.headers["Via"] = "1.1 figleaf"  # so the console does not take it for a local caller
-        await Relay(exchange, visit, inspector).run(form, inspect=inspect)
+        await relay(exchange, visit, inspector, form, inspect=inspect)
 
     async def _refuse(self, exchange: Exchange, visit: Visit, finding: Finding, detail: str = "") -> bool:
         """False if the policy is only being tried out."""

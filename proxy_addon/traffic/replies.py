@@ -24,7 +24,7 @@ _GRANT_ACCESS = (b"access-control-", b"cross-origin-resource-policy", b"timing-a
 
 
 def from_page(page: Reply) -> Response:
-    return Response.make(page.status, page.body, dict(page.headers))  # type: ignore[arg-type]
+    return Response.make(page.status, page.body, dict(page.headers))
 
 
 def in_place_of(original: Response, page: Reply) -> Response:

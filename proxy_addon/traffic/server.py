@@ -86,21 +86,21 @@ class ProxyServer:
     async def _serve_client(self, connection: socket.socket) -> None:
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            client, reached = normalise_host(connection.getpeername()[0]), connection.getsockname()
+            client, own = normalise_host(connection.getpeername()[0]), connection.getsockname()
         except OSError:
             return connection.close()
         reader, writer = await asyncio.open_connection(sock=connection)
+        peer, reached = parse_address(client), (normalise_host(own[0]), own[1])
         try:
-            peer = parse_address(client)
             if peer and any(peer in network for network in self.policy.config.balancers):
-                named = await asyncio.wait_for(proxy_protocol.read_client(reader), _HEADER_SECONDS)
-                client = normalise_host(named or client)
+                relayed = await asyncio.wait_for(proxy_protocol.read_header(reader), _HEADER_SECONDS)
+                client, reached = relayed or (client, reached)
         except (OSError, ValueError, EOFError):
             return writer.close()
         if not self.policy.admits(client):
             writer.write(_NOT_ADMITTED)
             return writer.close()
-        addon = Filter(self, client, (normalise_host(reached[0]), reached[1]))
+        addon = Filter(self, client, reached, own_port=own[1])
         link = self._connections[addon] = self._runtime.link(reader, writer, addon)
         try:
             await link.run()

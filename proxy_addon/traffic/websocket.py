@@ -10,19 +10,21 @@ from proxy_addon.inspection.decision import Decision, Finding
 from proxy_addon.inspection.inspector import Inspector
 from proxy_addon.inspection.limits import MAX_TEXT_BYTES, too_large
 from proxy_addon.inspection.sniffing import Declared
+from proxy_addon.traffic.download import Download
 from proxy_addon.traffic.engine.channel import Channel
-from proxy_addon.traffic.engine.exchange import Exchange, Upstream, UpstreamError
+from proxy_addon.traffic.engine.exchange import Exchange, UpstreamError
 from proxy_addon.traffic.visit import Visit
 
 
 async def relay_websocket(
-    exchange: Exchange, upstream: Upstream, visit: Visit, inspector: Inspector, *, inspect: bool
+    exchange: Exchange, download: Download, visit: Visit, inspector: Inspector, *, inspect: bool
 ) -> None:
     if not exchange.wants_websocket:
         raise UpstreamError("the site switched to a protocol that was not asked for")
+    upstream = download.upstream
     await exchange.switch_protocols(upstream.response)
     upstream.finished = False
-    incoming = _Messages(exchange, visit, inspector).relay(upstream) if inspect else _copy(upstream, exchange)
+    incoming = _Messages(exchange, visit, inspector).relay(download) if inspect else _copy(upstream, exchange)
     directions = [asyncio.create_task(incoming), asyncio.create_task(_copy(exchange, upstream))]
     try:
         done, _ = await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
@@ -44,12 +46,13 @@ class _Messages:
         self._writer = FrameProtocol(client=False, extensions=[])
         self._message = bytearray()
 
-    async def relay(self, upstream: Upstream) -> None:
+    async def relay(self, download: Download) -> None:
         try:
-            while data := await upstream.read():
+            while data := await download.upstream.read():
                 self._reader.receive_bytes(data)
                 for frame in self._reader.received_frames():
                     await self._exchange.write(bytes(await self._pass_on(frame)))
+                await download.room.fit(len(self._message))
         except Exception as error:
             cause = Unreadable(f"bad WebSocket data: {error}") if isinstance(error, ParseFailed) else error
             self._visit.log(replace(Finding.unchecked(cause, "other"), action="cut"))

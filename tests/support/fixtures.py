@@ -49,3 +49,33 @@ def chromium(playwright, chromium_path):
     browser = playwright.chromium.launch(executable_path=chromium_path, args=CHROMIUM_FLAGS)
     yield browser
     browser.close()
+
+
+@pytest.fixture(scope="session")
+def cascade(models_folder):
+    from proxy_addon.inspection.detectors import load_detector
+    from proxy_addon.policy.config import ImageSettings
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FIGLEAF_MODELS", str(models_folder))
+        patch.setenv("FIGLEAF_HOME", str(models_folder / "home"))
+        return load_detector(ImageSettings())
+
+
+@pytest.fixture(scope="session")
+def borderline_picture(cascade):
+    """Clean at `standard`, but flagged at `strict` and on a page where several pictures were flagged."""
+    from PIL import Image
+
+    from tests.support.pictures import encoded, flagged_image, harmless_image
+
+    def is_borderline(data):
+        asked = (("standard", False), ("standard", True), ("strict", False))
+        return [cascade.judge(data, level, {}, wary=wary).flagged for level, wary in asked] == [
+            False,
+            True,
+            True,
+        ]
+
+    blends = (Image.blend(flagged_image(), harmless_image(), share / 100) for share in range(100))
+    return next(filter(is_borderline, (encoded(blend, "JPEG") for blend in blends)))

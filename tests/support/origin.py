@@ -36,7 +36,7 @@ def make_certificate(folder, names=(*HOSTS, "::1", "localhost")):
     now = datetime.datetime.now(datetime.UTC)
     root_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     root_name, site_name = (
-        x509.Name.from_rfc4514_string(f"CN={name}") for name in ("Test root", "Test site")
+        x509.Name.from_rfc4514_string(f"CN={name}") for name in (f"Test root {folder.name}", "Test site")
     )
 
     def issue(name, public_key, *extensions):

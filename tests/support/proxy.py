@@ -40,6 +40,14 @@ def new_address(network="127.77"):
     return f"{network}.{high}.{low + 1}"
 
 
+def spki_flag(*authorities):
+    """Makes Chromium trust these CAs without a trust store."""
+    keys = (x509.load_pem_x509_certificate(each.read_bytes()).public_key() for each in authorities)
+    form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+    hashes = (base64.b64encode(hashlib.sha256(key.public_bytes(*form)).digest()).decode() for key in keys)
+    return f"--ignore-certificate-errors-spki-list={','.join(hashes)}"
+
+
 class Proxy:
     """`with Proxy(folder, models_folder, origin.root, block=[...]) as proxy:` Keywords are config keys."""
 
@@ -95,13 +103,7 @@ class Proxy:
         return client
 
     def browser_flag(self):
-        """Makes Chromium trust our CA without a trust store."""
-        key = x509.load_pem_x509_certificate(self.ca.read_bytes()).public_key()
-        spki = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
-        return (
-            "--ignore-certificate-errors-spki-list="
-            + base64.b64encode(hashlib.sha256(spki).digest()).decode()
-        )
+        return spki_flag(self.ca)
 
     def command(self, *arguments, **options):
         return subprocess.run(

@@ -24,6 +24,16 @@ def test_head_304_redirects_and_cookies(either, origin):
     assert origin.seen[-1].version == either.version.removeprefix("HTTP/")
 
 
+def test_ipv6(proxy, origin):
+    def status(body):
+        url = origin.add(body, host="::1", scheme="http")
+        with socket.create_connection(("127.0.0.1", proxy.port), timeout=30) as connection:
+            connection.sendall(f"GET {url} HTTP/1.1\r\nHost: {url.split('/')[2]}\r\n\r\n".encode())
+            return connection.recv(12)
+
+    assert (status(CLEAN_PAGE), status(ADULT_PAGE)) == (b"HTTP/1.1 200", b"HTTP/1.1 403")
+
+
 def test_sites_are_offered_only_what_we_can_read_and_cannot_invite_quic(client, origin):
     url = origin.add("ok", scheme="http", headers={"alt-svc": 'h3=":443"', "use-as-dictionary": 'match="/*"'})
     offers = {"accept-encoding": "gzip, br;q=0.9, dcb, dcz", "available-dictionary": ":x:", "upgrade": "h2c"}

@@ -17,6 +17,7 @@ from proxy_addon.cli.supervisor.sockets import allow_many_connections, listen_on
 from proxy_addon.cli.supervisor.watching import Watcher, files_named_by
 from proxy_addon.cli.supervisor.workforce import Workforce
 from proxy_addon.cli.terminal import complain, plain
+from proxy_addon.console.access import check_tls
 from proxy_addon.inspection.detectors import describe
 from proxy_addon.paths import starter_config, state_folder
 from proxy_addon.policy.config import Config
@@ -57,6 +58,7 @@ class Supervisor:
             self._listener = cleanup.enter_context(listen_on(config.listen, "listen"))
             self._console_listener = cleanup.enter_context(listen_on(config.console.listen, "console.listen"))
             self._console_port = self._console_listener.getsockname()[1]
+            check_tls(config)
             ensure_authority()
             roots = upstream_roots(config.tls.extra_roots)
             self._chores = Chores(config)
@@ -70,7 +72,7 @@ class Supervisor:
                 config.workers, self._listener, self._console_port, self._orders, self._writer.put
             )
             cleanup.callback(self._workers.stop)
-            cleanup.callback(lambda: self._console and self._console.bury())
+            cleanup.callback(lambda: self._console.bury() if self._console else None)
             self._announce_when_ready()
             while not self._stopping:
                 self._tick()
@@ -167,7 +169,7 @@ class Supervisor:
         self._console.tell((config.model_copy(update=kept), status))
         for topic, text in status.problems.items():
             if self._told.get(topic) != text:
-                complain(text)
+                complain(f"{topic}: {text}")
         for topic in self._told.keys() - status.problems.keys() - self._config_problems.keys() - {"config"}:
             _say(f"Mended: {plain(topic)}")
         self._told = status.problems

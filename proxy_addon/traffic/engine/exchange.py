@@ -103,8 +103,8 @@ class Exchange(Channel):
 
     async def fetch(self, body: bytes | None = None) -> Upstream:
         """Send `request` on, with `body` or else the client's own. Ends any earlier fetch."""
-        if error := self.layer.take_tunnel_error():
-            raise UpstreamError(error)
+        if failure := self.layer.take_tunnel_error():
+            raise UpstreamError(failure)
         # A site may close an idle connection just as we reuse it. Browsers then ask again.
         attempts = 3 if self.request.method in _REPEATABLE and not self.has_body else 1
         for _ in range(_MOST_ATTEMPTS):
@@ -188,5 +188,6 @@ class Exchange(Channel):
 
     def _broken(self, why: str) -> None:
         super()._broken(why)
+        self.layer.streams.pop(self.stream_id, None)  # a task that has not begun will never close us
         if self.task:
             self.task.cancel()

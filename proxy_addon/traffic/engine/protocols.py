@@ -133,14 +133,14 @@ class _Http1Server(_http1.Http1Server):
 class _Http1Client(_http1.Http1Client):
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
         # mitmproxy would take 100 Continue or 103 Early Hints for the answer.
-        while self.buf._data[8:12] in (b" 100", b" 102", b" 103") and self.buf.maybe_extract_lines():
+        while bytes(self.buf._data[8:12]) in (b" 100", b" 102", b" 103") and self.buf.maybe_extract_lines():
             pass
         yield from super().read_headers(event)
         if self.response is None and len(self.buf) > MAX_HEAD_BYTES:
             yield commands.CloseConnection(self.conn)
 
 
-class _ChunkedReader(_http1.ChunkedReader):  # type: ignore[name-defined, misc]
+class _ChunkedReader(_http1.ChunkedReader):
     def __call__(self, buffer: Any) -> Any:
         event = super().__call__(buffer)
         # mitmproxy raises on trailers. Browsers ignore them.

@@ -21,7 +21,7 @@ class _OwnAuthority(TlsConfig):
         """Signs with our CA whatever the options say, and never reads or makes mitmproxy's."""
         if self.certstore is None:
             key, certificate = load_authority()
-            self.certstore = certs.CertStore(key, certs.Cert(certificate), None, b"", None)  # type: ignore[arg-type]
+            self.certstore = certs.CertStore(key, certs.Cert(certificate), None, b"", None)
 
 
 class Runtime:
@@ -36,12 +36,12 @@ class Runtime:
         self._tls = _OwnAuthority()
         master = Master(self._options)
         master._legacy_log_events.uninstall()
-        master.addons.add(Proxyserver(), self._tls)  # type: ignore[no-untyped-call]
+        master.addons.add(Proxyserver(), self._tls)
         # Lazy, so that no site is contacted before the addon has seen the TLS hello.
-        self._options.update(connection_strategy="lazy")  # type: ignore[no-untyped-call]
+        self._options.update(connection_strategy="lazy")
 
     def trust(self, roots: Path) -> None:
-        self._options.update(ssl_verify_upstream_trusted_ca=str(roots))  # type: ignore[no-untyped-call]
+        self._options.update(ssl_verify_upstream_trusted_ca=str(roots))
 
     def link(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, addon: Addon) -> Link:
         return Link(reader, writer, self._options, self._tls, addon)

@@ -1,0 +1,220 @@
+"""Figleaf beside its peers, in one run. Prints the table of docs/performance.md.
+
+    uv run python benchmarks/speed.py DATA [PART...]
+
+DATA holds `pages` and `photos`. Needs nginx, e2guardian and Chromium, and an otherwise idle machine.
+"""
+
+import asyncio
+import itertools
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median, quantiles
+
+import httpx
+from e2guardian import e2guardian
+from harness import (
+    bare_mitmproxy,
+    browse,
+    cpu_per_request,
+    cpu_seconds,
+    figleaf,
+    models,
+    scratch,
+    state,
+    urls_under,
+)
+from playwright.sync_api import sync_playwright
+
+from tests.support.fixtures import CHROMIUM_FLAGS
+from tests.support.nginx import free_port, is_listening, nginx
+from tests.support.pages import ADULT_PAGE
+from tests.support.proxy import FIGLEAF, eventually, new_address, spki_flag
+
+ROUNDS = 3
+
+
+def row(work, figures):
+    print(f"| {work} | {figures} |", flush=True)
+
+
+def side_by_side(starters, urls, warm_up):
+    """Median CPU per request of each proxy. Each round starts them afresh, so caches are cold."""
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append([])
+        for start in starters:
+            with start() as proxy:
+                cpu_per_request(proxy, warm_up)
+                rounds[-1].append(cpu_per_request(proxy, urls))
+    return [median(column) for column in zip(*rounds, strict=True)]
+
+
+def pages(site, root):
+    urls = urls_under(root / "pages", root, site.http)
+    starters = [lambda: figleaf(site), e2guardian, lambda: bare_mitmproxy(site)]
+    ours, theirs, bare = side_by_side(starters, urls, [f"{site.http}/small.js"])
+    figures = (
+        f"{ours:.2f} ms; e2guardian {theirs:.1f} ms ({theirs / ours:.1f}x); bare mitmproxy {bare:.2f} ms"
+    )
+    row(f"CPU per page, {len(urls)} pages", figures)
+
+
+def pictures(site, root):
+    subprocess.run([sys.executable, Path(__file__).with_name("picture_speed.py"), root], check=True)
+
+
+def passing(site, root):
+    photo = urls_under(root / "photos/coco", root, site.http)[0]
+    work = {
+        "a picture seen before": [photo] * 2000,
+        "a 3 KB script": [f"{site.http}/small.js"] * 3000,
+        "a 1 GB download": [f"{site.http}/large.bin"] * 2,
+    }
+    for name, urls in work.items():
+        ours, bare = side_by_side([lambda: figleaf(site), lambda: bare_mitmproxy(site)], urls, urls[:1])
+        row(f"CPU for {name}", f"{ours:.2f} ms; bare mitmproxy {bare:.2f} ms ({ours / bare:.2f}x)")
+
+
+def gallery(site, root):
+    photos = urls_under(root / "photos", root, "")
+    random.Random(0).shuffle(photos)
+    for number, batch in enumerate(itertools.islice(itertools.batched(photos, 40), 16)):
+        (root / f"gallery{number}.html").write_text(
+            "".join(f'<img width=120 src="{each}">' for each in batch)
+        )
+    with sync_playwright() as playwright, figleaf(site) as ours, bare_mitmproxy(site) as bare:
+
+        def load(browser, proxy, number):
+            with browser.new_context(proxy={"server": proxy.url, "bypass": "<-loopback>"}) as context:
+                tab = context.new_page()
+                tab.wait_for_timeout(500)  # for the new tab's processes to start
+                tab.goto(f"{site.https}/gallery{number}.html")
+                assert tab.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 40
+                return tab.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
+
+        flags = [*CHROMIUM_FLAGS, spki_flag(ours.ca, bare.ca)]
+        with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as browser:
+            times = [[load(browser, proxy, number) for proxy in (ours, bare)] for number in range(16)][1:]
+    filtered, unfiltered = (median(column) for column in zip(*times, strict=True))
+    extra = sorted(first - second for first, second in times)
+    figures = f"{filtered:.0f} ms; bare mitmproxy {unfiltered:.0f} ms"
+    row(
+        "Chromium, 40 new photos over HTTPS",
+        f"{figures} (+{median(extra):.0f} ms, at worst +{extra[-1]:.0f})",
+    )
+
+
+async def crowd(proxy, streams):
+    """Each client's results, as (seconds, whether it was a proper answer)."""
+
+    async def client(urls):
+        answers = browse(proxy.port, urls, new_address())
+        return [(each.seconds, each.head[9:12] in (b"200", b"403")) async for each in answers]
+
+    return list(itertools.chain(*await asyncio.gather(*map(client, streams))))
+
+
+def scaling(site, root):
+    urls, rates = urls_under(root / "photos", root, site.http), {1: [], 2: []}
+    random.Random(0).shuffle(urls)
+    for workers in [1, 2] * ROUNDS:
+        with figleaf(site, workers=workers) as proxy:
+            asyncio.run(crowd(proxy, [[url] for url in urls[:16]]))
+            shared, started, cpu = iter(urls[16:]), time.perf_counter(), cpu_seconds(proxy.pid)
+            count = len(asyncio.run(crowd(proxy, [shared] * 16)))
+            rates[workers].append(count / (time.perf_counter() - started))
+            each = (cpu_seconds(proxy.pid) - cpu) * 1000 / count
+    one, two = median(rates[1]), median(rates[2])
+    row("New photos a second, two workers against one", f"{two:.0f} against {one:.0f} ({two / one:.2f}x)")
+    row("CPU per new photo through the proxy", f"{each:.1f} ms")
+
+
+def load(site, root):
+    urls = urls_under(root / "pages", root, site.http) + urls_under(root / "photos", root, site.http)
+    urls += [f"{site.http}/small.js"] * 1000
+
+    def visits(seed, until):
+        chance = random.Random(seed)
+        while time.monotonic() < until:
+            yield chance.choice(urls)
+
+    async def run(proxy):
+        until, peaks, workers = time.monotonic() + 60, [], proxy.workers()
+        clients = asyncio.create_task(crowd(proxy, [visits(seed, until) for seed in range(200)]))
+        while not clients.done():
+            peaks += [worker.memory_info().rss for worker in workers]
+            await asyncio.sleep(0.1)
+        return await clients, max(peaks)
+
+    with figleaf(site) as proxy:
+        results, peak = asyncio.run(run(proxy))
+        everything = sum(process.memory_full_info().pss for process in proxy.processes())
+        time.sleep(2)
+        unchecked = sum(each["action"] == "withheld" for each in proxy.log())
+    cuts = quantiles((seconds * 1000 for seconds, _ in results), n=100)
+    errors = sum(not proper for _, proper in results) + unchecked
+    figures = f"{len(results):,} requests, {errors} errors; p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms"
+    row("200 clients for 60 s, without pauses", figures)
+    row(
+        "Peak memory of a worker under that load",
+        f"{peak / 1e6:.0f} MB (all processes: {everything / 1e6:.0f} MB)",
+    )
+
+
+def start_up(site, root):
+    with figleaf(site):
+        pass  # the first start ever also makes the CA, the log and the fast copy of the model
+    environment = os.environ | {"FIGLEAF_HOME": str(state() / "home"), "FIGLEAF_MODELS": str(models())}
+    photo = urls_under(root / "photos/hands", root, site.http)[0]
+
+    def first_reply(url):
+        port, config = free_port(), scratch() / "config.yaml"
+        config.write_text(f"listen: 127.0.0.1:{port}\nconsole: {{listen: '127.0.0.1:0'}}\n")
+        client = httpx.Client(proxy=f"http://127.0.0.1:{port}", timeout=30)
+        started = time.perf_counter()
+        with (
+            client,
+            subprocess.Popen(
+                [FIGLEAF, "run", "--config", config], env=environment, stdout=subprocess.DEVNULL
+            ) as process,
+        ):
+            eventually(lambda: is_listening(port))
+            assert client.get(url).status_code in (200, 403)
+            process.terminate()
+            return time.perf_counter() - started
+
+    def help_screen():
+        started = time.perf_counter()
+        subprocess.run([FIGLEAF, "--help"], check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    page, picture = (median(first_reply(url) for _ in range(5)) for url in (f"{site.http}/adult.html", photo))
+    row("Start to first filtered reply", f"{page:.2f} s for a page, {picture:.2f} s for a picture")
+    row("`figleaf --help`", f"{median(help_screen() for _ in range(9)):.2f} s")
+
+
+PARTS = [pages, pictures, passing, gallery, scaling, load, start_up]
+
+
+def main(data, *chosen):
+    root = scratch()
+    for name in Path(data).resolve().iterdir():
+        (root / name.name).symlink_to(name)
+    (root / "small.js").write_text("function add(first, second) { return first + second }\n" * 57)
+    (root / "adult.html").write_text(ADULT_PAGE)
+    with (root / "large.bin").open("wb") as file:
+        file.writelines([random.Random(0).randbytes(1 << 20)] * 1024)
+    with nginx(root, "keepalive_requests 1000000;") as site:
+        for part in PARTS:
+            if not chosen or part.__name__ in chosen:
+                part(site, root)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,118 @@
+"""Two nodes behind the HAProxy config that we ship, with one CA and one PostgreSQL."""
+
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from proxy_addon.records import Grant
+from proxy_addon.store.store import open_store
+from tests.support.nginx import free_port, is_listening
+from tests.support.origin import HOSTS, Origin
+from tests.support.pages import ADULT_PAGE, CLEAN_PAGE
+from tests.support.postgres import postgres  # noqa: F401
+from tests.support.proxy import Proxy, eventually, new_address
+
+HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
+BALANCER = "127.0.0.50"
+STAFF = "127.90"
+
+pytestmark = pytest.mark.skipif(not HAPROXY, reason="HAProxy is not installed")
+
+
+@contextmanager
+def haproxy(folder, nodes):
+    port, config = free_port(), (Path(__file__).parents[2] / "deploy/haproxy.cfg").read_text()
+    addresses = (f"127.0.0.1:{node.port} source {BALANCER}" for node in nodes)
+    config = re.sub(r"192\.0\.2\.\d+:8080", lambda _: next(addresses), config)
+    config = config.replace("bind :8080", f"bind 127.0.0.1:{port}").replace("maxconn 100000", "maxconn 200")
+    (folder / "haproxy.cfg").write_text(config)
+    with subprocess.Popen([HAPROXY, "-db", "-q", "-f", folder / "haproxy.cfg"]) as process:
+        try:
+            eventually(lambda: is_listening(port))
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def school(tmp_path_factory, models_folder, postgres):  # noqa: F811
+    database, folders = postgres.new_database(), [tmp_path_factory.mktemp("node") for _ in range(2)]
+    staff = {"clients": [f"{STAFF}.0.0/16"], "allow": [HOSTS[0]]}
+    settings = {"balancers": [BALANCER], "log": {"database": database}, "profiles": {"staff": staff}}
+    with ExitStack() as running:
+        origin = running.enter_context(Origin(tmp_path_factory.mktemp("origin")))
+        nodes = [running.enter_context(Proxy(folders[0], models_folder, origin.root, **settings))]
+        shutil.copytree(nodes[0].ca.parent, folders[1] / "home/ca")
+        nodes.append(running.enter_context(Proxy(folders[1], models_folder, origin.root, **settings)))
+        front = running.enter_context(haproxy(folders[0], nodes))
+
+        def get(url, address=None, via=front):
+            with nodes[0].client(address, via=via) as client:
+                return client.get(url)
+
+        yield SimpleNamespace(origin=origin, nodes=nodes, front=front, database=database, get=get)
+
+
+def test_profiles_and_the_log_see_the_real_client(school):
+    url, pupils = school.origin.add(ADULT_PAGE), [new_address() for _ in range(12)]
+    assert {school.get(url, pupil).status_code for pupil in pupils} == {403}
+    assert school.get(url, new_address(STAFF)).status_code == 200
+    eventually(
+        lambda: {each["client"] for each in school.nodes[1].log() if each["url"] == url} == set(pupils)
+    )
+
+
+def test_devices_are_told_the_balancers_address(school):
+    assert school.front.removeprefix("http://") in school.get("http://figleaf.internal/proxy.pac").text
+
+
+def test_only_a_balancer_may_name_a_client_and_it_must(school):
+    url, node = school.origin.add(ADULT_PAGE, scheme="http"), school.nodes[0]
+    with socket.create_connection(("127.0.0.1", node.port), timeout=30) as forger:
+        forger.sendall(f"PROXY TCP4 {STAFF}.0.1 127.0.0.1 1 2\r\nGET {url} HTTP/1.1\r\n\r\n".encode())
+        assert forger.recv(12) == b"HTTP/1.1 400"
+    with pytest.raises(httpx.TransportError):
+        school.get(url, BALANCER, node.url)
+
+
+def test_a_grant_made_on_one_node_holds_on_the_other(school):
+    url, device = school.origin.add(ADULT_PAGE, scheme="http"), new_address()
+    first, second = school.nodes
+    assert first.command("bypass", device).returncode == 0
+    eventually(lambda: school.get(url, device, second.url).status_code == 200)
+
+
+def test_filtering_goes_on_through_an_outage_and_events_are_written_after_it(school, postgres):  # noqa: F811
+    adult, clean = school.origin.add(ADULT_PAGE), school.origin.add(CLEAN_PAGE)
+    granted = school.origin.add(ADULT_PAGE, host=HOSTS[1])
+    with closing(open_store(school.database)) as store:
+        store.grants.add(Grant(0, "allow", "site", HOSTS[1]), "test")
+    eventually(lambda: all(school.get(granted, via=node.url).status_code == 200 for node in school.nodes))
+    with postgres.stopped():
+        for _ in range(8):
+            assert [school.get(url).status_code for url in (adult, clean, granted)] == [403, 200, 200]
+        eventually(lambda: all("grants" in node.health()["problems"] for node in school.nodes))
+    eventually(lambda: sum(event["url"] == adult for event in school.nodes[0].log()) == 8, 60)
+
+
+def test_killing_nodes_lets_nothing_unfiltered_through(school):
+    url, pupils = school.origin.add(ADULT_PAGE), [new_address() for _ in range(12)]
+
+    def kill(node):
+        for process in node.processes():
+            with suppress(Exception):
+                process.kill()
+        eventually(lambda: not is_listening(node.port))
+
+    kill(school.nodes[0])
+    assert {school.get(url, pupil).status_code for pupil in pupils} == {403}
+    kill(school.nodes[1])
+    with pytest.raises(httpx.TransportError):
+        school.get(url)
