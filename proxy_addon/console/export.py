@@ -35,7 +35,7 @@ def csv_pieces(entries: Iterable[Entry]) -> Iterator[str]:
     for entry in entries:
         event = entry.event
         texts = (event.client, event.profile, event.url, event.page, event.title, " | ".join(event.reasons))
-        client, profile, *rest = (_FORMULA.sub(r"\1'", _CONTROL.sub(" ", text)) for text in texts)
+        client, profile, *rest = map(_cell, texts)
         writer.writerow(
             (iso_time(event.time), client, profile, event.action, event.category, event.kind, *rest)
         )
@@ -44,3 +44,9 @@ def csv_pieces(entries: Iterable[Entry]) -> Iterator[str]:
             buffer.seek(0)
             buffer.truncate()
     yield buffer.getvalue()
+
+
+def _cell(text: str) -> str:
+    if text[:1].isalnum() and text.isprintable() and ";" not in text:
+        return text  # nearly always, and much quicker
+    return text and _FORMULA.sub(r"\1'", _CONTROL.sub(" ", text))

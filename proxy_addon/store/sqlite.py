@@ -20,7 +20,7 @@ _STALE = "stale index "
 
 class Sqlite(Database):
     begin_writing = "BEGIN IMMEDIATE"
-    search_seconds = 0.12
+    search_seconds = 0.1
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -89,8 +89,9 @@ class Sqlite(Database):
                 settings.write(connection, stale, None)
                 return True
             free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
-            for _ in range(min(free, VACUUM_STEP)):  # the driver frees one page a call, whatever is asked
-                connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
+            # Each row that is fetched frees a page, and SQLAlchemy would fetch none.
+            driver: Any = connection.connection.driver_connection
+            driver.execute(f"PRAGMA incremental_vacuum({VACUUM_STEP})").fetchall()
             return bool(0 < connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() < free)
 
     def give_way(self) -> None:

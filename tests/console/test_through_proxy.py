@@ -102,8 +102,9 @@ def test_an_allowed_picture_comes_back(proxy, origin, parent):
 
 
 def test_no_fix_is_offered_against_the_video_setting(proxy, origin, parent):
+    address = origin.add(MP4, "video/mp4")
     with proxy.client() as client:
-        assert client.get(address := origin.add(MP4, "video/mp4")).status_code == 403
+        assert client.get(address).status_code == 403
     parent.goto(f"/events/{proxy.events(address)[0]['id']}")
     expect(parent.locator(".option")).to_contain_text(["Block this site"])
     expect(parent.locator(".option")).to_have_count(1)
