@@ -120,7 +120,7 @@ def _read_slices(reading: Reading, source: str, form: Form, longest: int) -> str
         done, rest = cut(window, form, len(window) - _KEPT)
         if done:
             reading.add(extract(done, form), len(done))
-        elif not more and len(rest) >= len(window):
+        if not more and len(rest) >= len(window):
             break
     return rest + source[position:]
 

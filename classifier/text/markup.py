@@ -25,8 +25,11 @@ _DESCRIPTIONS = {
     "twitter:description",
 }
 _RATINGS = {"rating", "pics-label"}
-# The text renderer pads tables into a grid, skips captions, and runs these others into their neighbours.
-_BOXES = "table, caption, tr, td, th, button, option, label, textarea, center, text, svg title, desc"
+# The text renderer pads tables into a grid, skips captions, shows scripts inside <pre>,
+# and runs the others into their neighbours.
+_BOXES = (
+    "table, caption, tr, td, th, pre, listing, button, option, label, textarea, center, text, svg title, desc"
+)
 # Style sheets usually lay these out as separate boxes: tags, menu items, the parts of a card.
 _NEIGHBOURS = "a + a, a + span, span + a, span + span"
 _SHELL_CHARACTERS = 200

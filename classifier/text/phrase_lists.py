@@ -41,7 +41,9 @@ class PhraseLists:
 
     def find(self, text: str) -> set[str]:
         # Their phrases are often substrings, so accents stay: folded, "kåt" would match "skate".
-        lowered = " ".join(text.lower().split())
+        lowered = (
+            " ".join(text.lower().split()).encode(errors="replace").decode()
+        )  # JSON can hold lone surrogates
         both = f" {lowered} \n {_NOT_WORDS.sub(' ', lowered)} "
         return set(self._automaton.find_matches_as_strings(both, overlapping=True))
 
@@ -71,22 +73,21 @@ def _read(path: Path, seen: set[Path], parents: tuple[Path, ...], origin: str = 
             yield from _read(path.parent / include[1].strip(), seen, (*parents, path), place)
         elif not line.startswith("<"):
             raise FigleafError(f"{place}expected <phrase><weight>, .Include<file> or a # comment")
-        elif rule := _rule(_COMMENT.sub("", line), excepting):
+        elif rule := _rule(_COMMENT.sub("", line), excepting, place):
             yield rule
 
 
-def _rule(line: str, excepting: bool) -> Rule | None:
+def _rule(line: str, excepting: bool, place: str) -> Rule | None:
     phrases = _PHRASE.findall(line.lower())
-    weight = (
-        _WEIGHT.fullmatch(phrases[-1]) if len(phrases) > 1 and not re.search(r",\s*<[^<]*$", line) else None
-    )
-    if weight:
-        phrases.pop()
-    # Like e2guardian, pass over a line that was cut short: as a ban, "<ga" would block most of the web.
+    weighted = len(phrases) > 1 and not line[: line.rfind("<")].rstrip().endswith(",")
+    written_weight = phrases.pop() if weighted else ""
+    # Pass over a line that was cut short: as a ban, "<ga" would block most of the web.
     if ">" not in line or not all(phrase.strip() for phrase in phrases):
         return None
-    if not weight:
+    if not weighted:
         return Rule(tuple(phrases), "exception" if excepting else "ban")
+    if not (weight := _WEIGHT.fullmatch(written_weight)):
+        raise FigleafError(f"{place}<{written_weight}> is not a whole number or a percentage")
     if weight[2]:
         return Rule(tuple(phrases), "share", int(weight[1]) / 100)
     return Rule(tuple(phrases), "points", int(weight[1]))

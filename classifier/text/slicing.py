@@ -27,7 +27,7 @@ _IN_A_CELL = "<table><td>"
 _UNSEEN = re.compile(rf"<!--|<(script|style)(?=[\s/>]){_TAG_REST}", re.IGNORECASE | re.ASCII)
 _ENCODED_RUN = re.compile(r"([\w+/%]{64})[\w+/%]++", re.ASCII)
 _WHOLE_JSON = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+(?:"|\\?\n))*+')
-_WHOLE_CHARACTERS = re.compile(r'"(?:[^"\\]++|\\u.{4}|\\[^u])*+')
+_WHOLE_CHARACTERS = re.compile(r'"(?:[^"\\]++|\\u(?=.{4})[0-9a-fA-F]{0,4}|\\[^u])*+', re.DOTALL)
 
 
 def cut(source: str, form: Form, near: int) -> tuple[str, str]:
@@ -69,9 +69,10 @@ def _shortened(source: str, near: int) -> str:
 
 
 def _cut_json(source: str, near: int) -> tuple[str, str]:
-    if end := _matched_to(_WHOLE_JSON, source, near):
+    end = _matched_to(_WHOLE_JSON, source, near)
+    if end > near // 2:
         return source[:end], source[end:]
-    end = _matched_to(_WHOLE_CHARACTERS, source, near)
+    end += _matched_to(_WHOLE_CHARACTERS, source[end:near], near)  # a long string is cut in two
     return source[:end], '"' + source[end:]
 
 

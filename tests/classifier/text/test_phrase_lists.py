@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import pytest
+
+from classifier.errors import FigleafError
+from classifier.text.classifier import TextClassifier
+from classifier.text.phrase_lists import PhraseLists
+from tests.support.texts import ADULT, blocked, scored
+
+DEBIAN = Path("/etc/e2guardian/lists")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(text, name="weighted", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return TextClassifier(phrase_lists=[tmp_path / name])
+
+    return loaded
+
+
+@pytest.mark.parametrize(
+    ("rules", "text", "score"),
+    [
+        pytest.param("<cat><10>", "Concatenate", 10, id="substring"),
+        pytest.param("< cat ><10>", "cats bobcat", 0, id="not the word"),
+        pytest.param("< cat ><10>", "Cat, cat, CAT!", 10, id="word counts once"),
+        pytest.param("< cat><10>\n<cat ><20>", "cats", 10, id="prefix"),
+        pytest.param("< cat><10>\n<cat ><20>", "bobcat", 20, id="suffix"),
+        pytest.param("<cat>,<dog><40>", "dog and cat", 40, id="both"),
+        pytest.param("<cat>, <dog><40>", "cat", 0, id="only one"),
+        pytest.param("<cat><40>\n<vet><-30>", "cat vet", 10, id="negative"),
+        pytest.param("<cat><10%>", "cat", 5, id="share of the limit"),
+        pytest.param("<cat>\n<vet><-5000>", "cat vet", 1000, id="ban"),
+        pytest.param("<cat>,<18>", "cat 18", 1000, id="number as a phrase"),
+        pytest.param("<c++ cat><10>", "a C++  cat", 10, id="punctuation"),
+        pytest.param("<kåt><10>", "skate", 0, id="accents are kept"),
+        pytest.param('#listcategory: "a"\n#noconvert\n<cat> <10> # <dog><5>', "cat dog", 10, id="comments"),
+        pytest.param("\ufeff<CAT><10>\r\n\r\n", "cat", 10, id="saved on Windows"),
+        pytest.param("<big cat<10>\n<ca", "big cat", 10, id="missing brackets"),
+        pytest.param("# nothing yet", "cat", 0, id="empty"),
+    ],
+)
+def test_rule(load, rules, text, score):
+    assert scored(text, classifier=load(rules)).verdict("standard").score == score
+
+
+def test_page_is_blocked_above_the_limit(load):
+    classifier = load("<cat><50>\n<dog><1>")
+    assert not blocked("cat", classifier=classifier)
+    assert blocked("cat dog", classifier=classifier)
+
+
+def test_share_follows_the_strictness(load):
+    score = scored("cat", classifier=load("<cat><50%>"))
+    assert [score.verdict(level).score for level in ("lenient", "strict")] == [40, 15]
+
+
+def test_legacy_encoding(load):
+    assert blocked("Чёрная кошка", classifier=load("<чёрная кошка><60>\n<собака><5>", encoding="cp1251"))
+
+
+def test_exception_list_clears_the_page(load):
+    assert not blocked(f"{ADULT} Biology", classifier=load("< biology >", name="exceptionphraselist"))
+
+
+def test_includes_may_be_relative_and_circular(load, tmp_path):
+    (tmp_path / "inner").write_text(f".Include<{tmp_path}/weighted>\n<cat><10>")
+    assert scored("cat", classifier=load(".Include<inner> #BETA#")).score == 10
+
+
+def test_identity_follows_the_lists(load):
+    assert load("<cat><10>").identity != load("<cat><20>").identity
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ("\n.Include<gone>", "weighted, line 2: cannot read the phrase list .*gone: No such file"),
+        ("cat 10", "weighted, line 1: expected <phrase><weight>"),
+        ("<cat><1O>", "weighted, line 1: <1o> is not a whole number"),
+        ("<cat><2.5>", "weighted, line 1: <2.5> is not a whole number"),
+    ],
+)
+def test_mistake_is_named(load, rules, message):
+    with pytest.raises(FigleafError, match=message):
+        load(rules)
+
+
+@pytest.mark.skipif(not DEBIAN.is_dir(), reason="e2guardian is not installed")
+def test_debians_default_lists_load():
+    rules = PhraseLists([DEBIAN / f"{kind}phraselist" for kind in ("weighted", "banned", "exception")]).rules
+    assert len(rules) > 6000
+    assert 0 < sum(rule.effect == "ban" for rule in rules) < 10
+
+
+def test_half_an_emoji_in_json_is_no_error(load):
+    assert blocked(r'["\ud83d cat"]', "json", classifier=load("<cat><60>"))
