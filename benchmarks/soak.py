@@ -30,7 +30,6 @@ class Soak:
     def __init__(self, proxy, site, origin, data):
         self.proxy, self.site, self.origin, self.data = proxy, site, origin, data
         self.done, self.failed, self.numbers = Counter(), Counter(), itertools.count()
-        self.trust = proxy.trust()
         self.files = self.clean_files()
         self.events = origin.add([b"data: tick\n\n", 0.1] * 5, "text/event-stream")
         self.slow = origin.add([b"<!doctype html><p>First", 1.2, b"<p>Second"])
@@ -96,13 +95,13 @@ class Soak:
             return self.large.startswith(await anext(response.aiter_raw()))
 
     async def websocket(self, client, chance):
-        async with connect(self.chat, proxy=self.proxy.url, ssl=self.trust) as talk:
+        async with connect(self.chat, proxy=self.proxy.url, ssl=self.proxy.trust()) as talk:
             await talk.send("echo")
             return [await talk.recv() for _ in range(3)] == ["hello", harmless_picture(), "echo"]
 
     def connect(self, chance):
         return httpx.AsyncClient(
-            proxy=self.proxy.url, verify=self.trust, http2=chance.random() < 0.6, timeout=60
+            proxy=self.proxy.url, verify=self.proxy.trust(), http2=chance.random() < 0.6, timeout=60
         )
 
     async def client(self, seed, until):

@@ -137,7 +137,7 @@ class Filter:
                     break
         elif ruling.action != "block" and visit.viewer.navigation:
             inspector.marks.lift(visit.viewer)
-        if ruling.action != "bypass" and not visit.log_only:
+        if ruling.action != "bypass":
             form = requests.force_safesearch(request, visit, form)
         inspect = ruling.action in ("inspect", "allow")
         conditional = "if-none-match" in visit.headers or "if-modified-since" in visit.headers

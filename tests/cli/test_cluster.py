@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,6 @@ from proxy_addon.store.store import open_store
 from tests.support.nginx import free_port, is_listening
 from tests.support.origin import HOSTS, Origin
 from tests.support.pages import ADULT_PAGE, CLEAN_PAGE
-from tests.support.postgres import postgres  # noqa: F401
 from tests.support.proxy import Proxy, eventually, new_address
 
 HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
@@ -42,7 +42,7 @@ def haproxy(folder, nodes):
 
 
 @pytest.fixture(scope="module")
-def school(tmp_path_factory, models_folder, postgres):  # noqa: F811
+def school(tmp_path_factory, models_folder, postgres):
     database, folders = postgres.new_database(), [tmp_path_factory.mktemp("node") for _ in range(2)]
     staff = {"clients": [f"{STAFF}.0.0/16"], "allow": [HOSTS[0]]}
     settings = {"balancers": [BALANCER], "log": {"database": database}, "profiles": {"staff": staff}}
@@ -89,7 +89,7 @@ def test_a_grant_made_on_one_node_holds_on_the_other(school):
     eventually(lambda: school.get(url, device, second.url).status_code == 200)
 
 
-def test_filtering_goes_on_through_an_outage_and_events_are_written_after_it(school, postgres):  # noqa: F811
+def test_filtering_goes_on_through_an_outage_and_events_are_written_after_it(school, postgres):
     adult, clean = school.origin.add(ADULT_PAGE), school.origin.add(CLEAN_PAGE)
     granted = school.origin.add(ADULT_PAGE, host=HOSTS[1])
     with closing(open_store(school.database)) as store:
@@ -100,6 +100,16 @@ def test_filtering_goes_on_through_an_outage_and_events_are_written_after_it(sch
             assert [school.get(url).status_code for url in (adult, clean, granted)] == [403, 200, 200]
         eventually(lambda: all("grants" in node.health()["problems"] for node in school.nodes))
     eventually(lambda: sum(event["url"] == adult for event in school.nodes[0].log()) == 8, 60)
+
+
+def test_a_node_that_starts_during_an_outage_keeps_the_blocks(school, postgres, tmp_path, models_folder):
+    url = school.origin.add(CLEAN_PAGE, host=HOSTS[2])
+    with closing(open_store(school.database)) as store:
+        store.grants.add(Grant(0, "block", "site", HOSTS[2]), "test")
+    start = partial(Proxy, tmp_path, models_folder, school.origin.root, log={"database": school.database})
+    start().close()
+    with postgres.stopped(), start() as node, node.client() as client:
+        assert client.get(url).status_code == 403
 
 
 def test_killing_nodes_lets_nothing_unfiltered_through(school):

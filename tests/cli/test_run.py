@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import shutil
 import signal
 import socket
 import sqlite3
@@ -9,6 +10,7 @@ import stat
 import subprocess
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import httpx
 import psutil
@@ -217,3 +219,25 @@ def test_a_locked_log_does_not_stop_filtering_and_is_reported(proxy, origin):
 def test_workers_auto_uses_every_core(tmp_path, models_folder):
     with Proxy(tmp_path, models_folder, workers="auto") as proxy:
         assert len(proxy.workers()) == len(os.sched_getaffinity(0))
+
+
+def test_a_full_disk_does_not_stop_filtering_and_is_reported(tmp_path, models_folder, origin):
+    (disk := tmp_path / "home").mkdir()
+    private_disk = f'mount -t tmpfs -o size=16m none "{disk}" && exec "$@"'
+    command = ("unshare", "--map-root-user", "--mount", "sh", "-c", private_disk, "sh")
+    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
+        pytest.skip("cannot mount a small disk here")
+    url, picture = origin.add(ADULT_PAGE, scheme="http"), origin.add(flagged_picture(), scheme="http")
+    with Proxy(tmp_path, models_folder, command=(*command, FIGLEAF)) as proxy:
+        proxy.home = Path(f"/proc/{proxy.process.pid}/root{disk}")
+        with pytest.raises(OSError, match="No space"):
+            (proxy.home / "filler").write_bytes(bytes(17_000_000))
+        assert status(proxy, url, verify=True) == 403
+        eventually(lambda: "Blocks are kept" in proxy.output)
+        proxy.workers()[0].kill()
+        assert httpx.get(picture, proxy=proxy.url, timeout=30).content != flagged_picture()
+        (proxy.home / "filler").unlink()
+        eventually(lambda: "Mended: log" in proxy.output, 40)
+        copy = shutil.copytree(proxy.home, tmp_path / "copy")
+    proxy.home = copy
+    assert proxy.events(url)[0]["action"] == "blocked"

@@ -1,12 +1,10 @@
 import pytest
 
 from tests.support.console import PASSWORD, running_console, sign_in, visitor
-from tests.support.postgres import postgres  # noqa: F401
-from tests.support.store import database, quick_hashes, store  # noqa: F401
 
 
 @pytest.fixture
-def node(store, database, quick_hashes):  # noqa: F811
+def node(store, database, quick_hashes):
     store.logins.set_password(PASSWORD)
     with running_console({"log": {"database": database}}) as running:
         yield running

@@ -1,13 +1,16 @@
 """Slow work that the supervisor does in threads: grants, retention, lists and models."""
 
+import json
 import logging
 import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 
 from classifier.errors import FigleafError
 from proxy_addon.inspection.detectors import missing_model
+from proxy_addon.paths import state_folder
 from proxy_addon.policy.config import Config
 from proxy_addon.records import Grant
 from proxy_addon.store.store import LazyStore
@@ -19,6 +22,7 @@ logger = logging.getLogger(__name__)
 GRANTS_SECONDS = 0.4
 LISTS_SECONDS = 1.0
 PRUNE_SECONDS = 600
+_BLOCKS_FILE = "console-blocks.json"
 MODEL_RETRY_SECONDS = (5, 600)  # the first wait, which doubles, and the longest
 
 
@@ -27,7 +31,7 @@ class Chores:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.grants: tuple[Grant, ...] = ()
+        self.grants = _saved_blocks()
         self.grants_tried = threading.Event()
         self.files_changed = threading.Event()  # workers must load lists and models again
         self._problems: dict[str, dict[str, str]] = {}
@@ -67,9 +71,11 @@ class Chores:
     def _poll_grants(self) -> dict[str, str]:
         """During an outage the last grants hold, each until its own expiry."""
         try:
-            self.grants = tuple(self._store().active_grants(time.time()))
+            previous, self.grants = self.grants, tuple(self._store().active_grants(time.time()))
         finally:
             self.grants_tried.set()
+        if self.grants != previous:
+            _save_blocks(self.grants)
         return {}
 
     def _prune(self) -> dict[str, str]:
@@ -97,3 +103,17 @@ class Chores:
             return {"models": f"{missing} ({error})"} if missing else {"speed": str(error)}
         self._model_retry = images, time.monotonic() + MODEL_RETRY_SECONDS[1], MODEL_RETRY_SECONDS[0]
         return {}
+
+
+def _saved_blocks() -> tuple[Grant, ...]:
+    """For a start during an outage. What was allowed may have been undone since, so only blocks are kept."""
+    try:
+        return tuple(Grant(**fields) for fields in json.loads((state_folder() / _BLOCKS_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return ()
+
+
+def _save_blocks(grants: tuple[Grant, ...]) -> None:
+    draft = state_folder() / f"{_BLOCKS_FILE}.new"
+    draft.write_text(json.dumps([asdict(grant) for grant in grants if grant.effect == "block"]))
+    draft.replace(draft.with_name(_BLOCKS_FILE))
