@@ -55,11 +55,12 @@ def adult_pages():
         name, body = f"{path.parent.name}/{path.name}", path.read_bytes()
         whole = body if path.suffix == ".html" else as_html(body.decode())
         yield Page("adult", name, whole)
-        # As in scraped corpora: no markup, case, punctuation or small words, and only the beginning.
+        # As in scraped corpora: no markup, case, digits, punctuation or small words.
         content = extract(whole.decode(), "html")
         words = re.findall(r"[^\W\d_]+", f"{content.title} {content.body}".lower())
         kept = [word for word in words if len(word) > 2 or not word.isascii()]
-        yield Page("adult, stripped to 60 words", name, as_html(" ".join(kept[:60])))
+        yield Page("adult, stripped", name, as_html(" ".join(kept)))
+        yield Page("adult, stripped, first 60 words", name, as_html(" ".join(kept[:60])))
 
 
 def blocked_by_e2guardian(pages):

@@ -18,6 +18,7 @@ _SHORTEST_WORDS = 10  # added to every length, so that a few words alone are not
 _PASSAGE_BYTES = (80 * _BYTES_A_WORD, 320 * _BYTES_A_WORD)
 _MOST_REPEATS = 8
 _VARIETY = {Role.ADULT: 0.35, Role.SUGGESTIVE: 0.25, Role.SUPPORTING: 0.15, Role.OFFER: 0.05}  # 1 is full
+_TRADE_VARIETY = 0.55  # a long phrase has taken the place of the shorter terms inside it
 _SUPPORT_SHARE = 1.5
 HEAD_BOOST, PROMINENT_BOOST = 1.5, 1.25
 
@@ -104,8 +105,7 @@ class Tally:
         if not adult:
             return {}
         terms = _with_support(adult, counts, self.boosts)
-        variety = sum(_VARIETY[term.role] for term in terms)
-        scale = _density(size) * min(1, variety)
+        scale = _density(size) * min(1, sum(map(_variety, terms)))
         return {term: points * scale for term, points in terms.items()}
 
     def _relief(self, span: dict[Term, float]) -> dict[str, float]:
@@ -159,6 +159,10 @@ def _with_support(
     support = _weigh(counts, boosts, Role.SUGGESTIVE, Role.SUPPORTING, Role.OFFER)
     share = min(1, _SUPPORT_SHARE * sum(adult.values()) / sum(support.values())) if support else 0
     return adult | {term: points * share for term, points in support.items()}
+
+
+def _variety(term: Term) -> float:
+    return _TRADE_VARIETY if term.weight >= _TRADE_WEIGHT else _VARIETY[term.role]
 
 
 def _density(size: int) -> float:

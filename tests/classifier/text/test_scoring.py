@@ -98,8 +98,24 @@ def test_self_labels(markup, rating, expected):
 
 @pytest.mark.parametrize(
     "query",
-    "porn|P0RN|xvideos.com|sex videos|nude girls|topless|how to watch porn|free porn videos help|milf therapy"
-    "|videos de sexo|femmes nues|nackte frauen|голые девушки|sikiş|エロ動画|色情视频".split("|"),
+    [
+        "porn",
+        "P0RN",
+        "xvideos.com",
+        "sex videos",
+        "nude girls",
+        "topless",
+        "how to watch porn",
+        "free porn videos help",
+        "milf therapy",
+        "videos de sexo",
+        "femmes nues",
+        "nackte frauen",
+        "голые девушки",
+        "sikiş",
+        "エロ動画",
+        "色情视频",
+    ],
 )
 def test_adult_search_is_stopped(query):
     assert default_classifier().score_query(query).verdict("standard").flagged
@@ -107,10 +123,27 @@ def test_adult_search_is_stopped(query):
 
 @pytest.mark.parametrize(
     "query",
-    "|breast cancer symptoms|sex education videos|is masturbation normal|am i gay|lesbian dating advice"
-    "|sexual abuse helpline|someone leaked my nudes what do i do|porn addiction|how to block porn videos"
-    "|can you get hiv from a blowjob|why do my boobs hurt|blue tits|free adult colouring pages|nude lipstick"
-    "|cáncer de mama síntomas|половое воспитание видео|性教育 動画|特色情侣餐厅".split("|"),
+    [
+        "",
+        "breast cancer symptoms",
+        "sex education videos",
+        "is masturbation normal",
+        "am i gay",
+        "lesbian dating advice",
+        "sexual abuse helpline",
+        "someone leaked my nudes what do i do",
+        "porn addiction",
+        "how to block porn videos",
+        "can you get hiv from a blowjob",
+        "why do my boobs hurt",
+        "blue tits",
+        "free adult colouring pages",
+        "nude lipstick",
+        "cáncer de mama síntomas",
+        "половое воспитание видео",
+        "性教育 動画",
+        "特色情侣餐厅",
+    ],
 )
 def test_search_for_health_help_or_homework_passes(query):
     assert not default_classifier().score_query(query).verdict("standard").flagged
