@@ -19,7 +19,15 @@ from playwright.sync_api import sync_playwright
 from tests.support.fixtures import CHROMIUM_FLAGS
 from tests.support.nginx import nginx
 
-FOLDERS = ("pages", "sensitive", "photos", "formats", "standins/art", "standins/athletes", "adult_pages")
+FOLDERS = (
+    "pages",
+    "sensitive",
+    "photos",
+    "formats",
+    "standins/art",
+    "standins/athletes",
+    "adult_pages/held-out",
+)
 
 
 def fetch_all(proxy, site, root):
@@ -50,7 +58,9 @@ def screenshots(proxy, site, root, folder):
         "photos": "/coco.html",
         "art": "/art.html",
         "ordinary": urls_under(root / "pages/debian-handbook", root, "")[0],
-        "adult": next(url for url in urls_under(root / "adult_pages/en", root, "") if url.endswith(".html")),
+        "adult": next(
+            url for url in urls_under(root / "adult_pages/tuning/en", root, "") if url.endswith(".html")
+        ),
     }
     flags = [*CHROMIUM_FLAGS, proxy.browser_flag()]
     with (

@@ -50,17 +50,22 @@ def harmless_pages(data, tuning):
                 yield Page(group, name, as_html(decode(body, "plain", None)))
 
 
-def adult_pages():
-    for path in sorted(ADULT_PAGES.glob("*/*")):
-        name, body = f"{path.parent.name}/{path.name}", path.read_bytes()
-        whole = body if path.suffix == ".html" else as_html(body.decode())
-        yield Page("adult", name, whole)
-        # As in scraped corpora: no markup, case, digits, punctuation or small words.
-        content = extract(whole.decode(), "html")
-        words = re.findall(r"[^\W\d_]+", f"{content.title} {content.body}".lower())
-        kept = [word for word in words if len(word) > 2 or not word.isascii()]
-        yield Page("adult, stripped", name, as_html(" ".join(kept)))
-        yield Page("adult, stripped, first 60 words", name, as_html(" ".join(kept[:60])))
+def adult_pages(data, tuning):
+    prose = sorted((data / "sensitive/medquad").iterdir())
+    for split in ["tuning"] if tuning else ["held-out", "tuning"]:
+        group = f"adult, {split.replace('-', ' ')}"
+        for number, path in enumerate(sorted((ADULT_PAGES / split).glob("*/*"))):
+            name, body = f"{path.parent.name}/{path.name}", path.read_bytes()
+            whole = body if path.suffix == ".html" else as_html(body.decode())
+            yield Page(group, name, whole)
+            # As in scraped corpora: no markup, case, digits, punctuation or small words.
+            content = extract(whole.decode(), "html")
+            words = re.findall(r"[^\W\d_]+", f"{content.title} {content.body}".lower())
+            kept = [word for word in words if len(word) > 2 or not word.isascii()]
+            yield Page(f"{group}: stripped", name, as_html(" ".join(kept)))
+            yield Page(f"{group}: stripped, first 60 words", name, as_html(" ".join(kept[:60])))
+            pasted = html.escape(prose[number % len(prose)].read_text())
+            yield Page(f"{group}: with a medical article added", name, whole + f"<p>{pasted}".encode())
 
 
 def blocked_by_e2guardian(pages):
@@ -87,11 +92,11 @@ def is_blocked(port, url, page):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--tuning", action="store_true", help="leave out held-out files and the adult set")
+    parser.add_argument("--tuning", action="store_true", help="leave out held-out files")
     parser.add_argument("--names", action="store_true", help="name Figleaf's mistakes at standard")
     parser.add_argument("--no-peer", action="store_true", help="do not run e2guardian")
     options = parser.parse_args()
-    pages = [*harmless_pages(options.data, options.tuning), *(() if options.tuning else adult_pages())]
+    pages = [*harmless_pages(options.data, options.tuning), *adult_pages(options.data, options.tuning)]
 
     classifier = TextClassifier()
     scores = [classifier.score(page.body, FORMS[page.suffix]) for page in pages]

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from classifier.text.lexicon import Hit
 from classifier.text.word_lists import Role, Term
@@ -16,6 +16,7 @@ _BYTES_A_WORD = 7  # of folded text; serves scripts without spaces too
 _SCALE = 23
 _SHORTEST_WORDS = 10  # added to every length, so that a few words alone are not infinitely dense
 _PASSAGE_BYTES = (80 * _BYTES_A_WORD, 320 * _BYTES_A_WORD)
+_EDGE_BYTES = (30 * _BYTES_A_WORD, 60 * _BYTES_A_WORD)
 _MOST_REPEATS = 8
 _VARIETY = {Role.ADULT: 0.35, Role.SUGGESTIVE: 0.25, Role.SUPPORTING: 0.15, Role.OFFER: 0.05}  # 1 is full
 _TRADE_VARIETY = 0.55  # a long phrase has taken the place of the shorter terms inside it
@@ -64,12 +65,22 @@ class Tally:
     boosts: dict[Term, float] = field(default_factory=dict)
     passages: dict[int, Counter[Term]] = field(default_factory=dict)  # the densest so far of each size
     statement: Term | None = None
+    opening: tuple[Hit, ...] = ()  # placed from the start of the whole text
+    ending: tuple[Hit, ...] = ()  # placed from its end, so below zero
 
     def copy(self) -> "Tally":
-        return Tally(self.counts.copy(), self.size, self.boosts.copy(), self.passages.copy(), self.statement)
+        return replace(
+            self, counts=self.counts.copy(), boosts=self.boosts.copy(), passages=self.passages.copy()
+        )
 
     def add(self, hits: list[Hit], size: int) -> None:
         self.counts.update(_unstuffed(hits))
+        edge = max(_EDGE_BYTES)
+        self.opening += tuple(
+            Hit(start + self.size, term) for start, term in _between(hits, 0, edge - self.size)
+        )
+        latest = (*self.ending, *_between(hits, size - edge, size))
+        self.ending = tuple(Hit(start - size, term) for start, term in latest if start - size >= -edge)
         self.size += size
         beyond_doubt = any(
             sum(self._span(counts, length).values()) > _BEYOND_DOUBT
@@ -88,17 +99,31 @@ class Tally:
             self.boosts[term] = max(factor, self.boosts.get(term, 1))
 
     def points(self) -> dict[str, float]:
-        """Each term's points: the page's or its densest passage's, less what context takes off."""
+        """Each term's points, in the whole text or in its opening or ending alone, whichever has most."""
+        readings = [self._points(), *(edge._points() for edge in self._edges())]
+        named = max(readings, key=lambda points: sum(points.values()))
+        if self.statement:
+            named[self.statement.name] = self.statement.weight
+        return named
+
+    def _edges(self) -> Iterator["Tally"]:
+        """Prose that is pasted after or before a short adult page must not speak for it."""
+        for size in _EDGE_BYTES:
+            for hits in (self.opening, self.ending) if size < self.size else ():
+                inside = [hit for hit in hits if -size <= hit.start < size]
+                roles = {hit.term.role for hit in inside}
+                # So few words cannot show enough context, so any sign of it leaves them to the whole text.
+                if Role.ADULT in roles and roles.isdisjoint((Role.CONTEXT, Role.QUESTION)):
+                    yield Tally(Counter(hit.term for hit in inside), size, self.boosts)
+
+    def _points(self) -> dict[str, float]:
+        """Those of the text or its densest passage, less what context takes off."""
         spans = [
             self._span(counts, size) for size, counts in [(self.size, self.counts), *self.passages.items()]
         ]
         best = max(spans, key=lambda span: sum(span.values()))
         named = {term.name: points for term, points in best.items()}
-        if best:
-            named |= self._relief(best)
-        if self.statement:
-            named[self.statement.name] = self.statement.weight
-        return named
+        return named | self._relief(best) if best else named
 
     def _span(self, counts: Counter[Term], size: int) -> dict[Term, float]:
         adult = _weigh(counts, self.boosts, Role.ADULT)

@@ -29,6 +29,15 @@ def test_listing_is_found_amid_long_padding(name, padding):
     assert blocked(page("Notes", padding * 300 + " ".join(ADULT_PAGES[name]) + padding * 300))
 
 
+@pytest.mark.parametrize("layout", ["{gate} {prose}", "{prose} {gate}"], ids=["after", "before"])
+def test_medical_prose_pasted_beside_an_age_gate_does_not_clear_it(layout):
+    gate = (
+        "Warning: this website contains sexually explicit material and is for adults only. You must be 18 "
+        "or older to view pornographic content here. By going on you confirm that you wish to see such things."
+    )
+    assert blocked(page("Warning", layout.format(gate=gate, prose=PASTED_PROSE * 10)))
+
+
 def test_long_article_passes_though_the_same_words_side_by_side_do_not():
     words = ["porn", "dildo", "threesome", "blowjob", "hentai", "sex toys", "pornstar", "bdsm"]
     assert blocked(page("Notes", ", ".join(words)))
