@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -91,19 +91,23 @@ def urls_under(folder, root, base):
     return [f"{base}/{quote(str(file.relative_to(root)))}" for file in files]
 
 
-def cpu_per_request(proxy, urls):
-    """Milliseconds, with one keep-alive client."""
-    connection = http.client.HTTPConnection("127.0.0.1", proxy.port, timeout=120)
-    before = cpu_seconds(proxy.pid)
-    for url in urls:
+def cpu_per_request(proxy, urls, warm_up):
+    """Milliseconds, with one keep-alive client. `warm_up` is fetched first, and not counted."""
+
+    def fetch(url):
         connection.request("GET", url, headers={"Accept": "text/html,*/*"})
         response = connection.getresponse()
         while response.read(1 << 20):
             pass
         assert response.status in (200, 403), (url, response.status)
-    used = cpu_seconds(proxy.pid) - before
-    connection.close()
-    return used * 1000 / len(urls)
+
+    with closing(http.client.HTTPConnection("127.0.0.1", proxy.port, timeout=120)) as connection:
+        for url in warm_up:
+            fetch(url)
+        before = cpu_seconds(proxy.pid)
+        for url in urls:
+            fetch(url)
+        return (cpu_seconds(proxy.pid) - before) * 1000 / len(urls)
 
 
 async def browse(port, urls, address="127.0.0.1"):

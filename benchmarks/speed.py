@@ -30,17 +30,15 @@ from harness import (
     urls_under,
 )
 from playwright.sync_api import sync_playwright
+from reactions import changes, commands, heavy, limits, slow_client
 
 from tests.support.fixtures import CHROMIUM_FLAGS
 from tests.support.nginx import free_port, is_listening, nginx
 from tests.support.pages import ADULT_PAGE
+from tests.support.pictures import flagged_picture
 from tests.support.proxy import FIGLEAF, eventually, new_address, spki_flag
 
 ROUNDS = 3
-
-
-def row(work, figures):
-    print(f"| {work} | {figures} |", flush=True)
 
 
 def side_by_side(starters, urls, warm_up):
@@ -50,19 +48,21 @@ def side_by_side(starters, urls, warm_up):
         rounds.append([])
         for start in starters:
             with start() as proxy:
-                cpu_per_request(proxy, warm_up)
-                rounds[-1].append(cpu_per_request(proxy, urls))
+                rounds[-1].append(cpu_per_request(proxy, urls, warm_up))
     return [median(column) for column in zip(*rounds, strict=True)]
 
 
 def pages(site, root):
     urls = urls_under(root / "pages", root, site.http)
     starters = [lambda: figleaf(site), e2guardian, lambda: bare_mitmproxy(site)]
-    ours, theirs, bare = side_by_side(starters, urls, [f"{site.http}/small.js"])
+    warm_up = [f"{site.http}/flagged.jpg"]  # loads the networks, for the pictures that pages embed
+    ours, theirs, bare = side_by_side(starters, urls, warm_up)
+    (warm,) = side_by_side(starters[:1], urls, urls)
     figures = (
         f"{ours:.2f} ms; e2guardian {theirs:.1f} ms ({theirs / ours:.1f}x); bare mitmproxy {bare:.2f} ms"
     )
-    row(f"CPU per page, {len(urls)} pages", figures)
+    yield (f"CPU per page, {len(urls)} pages", figures)
+    yield ("The same, once their embedded pictures have been judged", f"{warm:.2f} ms ({theirs / warm:.1f}x)")
 
 
 def pictures(site, root):
@@ -78,7 +78,7 @@ def passing(site, root):
     }
     for name, urls in work.items():
         ours, bare = side_by_side([lambda: figleaf(site), lambda: bare_mitmproxy(site)], urls, urls[:1])
-        row(f"CPU for {name}", f"{ours:.2f} ms; bare mitmproxy {bare:.2f} ms ({ours / bare:.2f}x)")
+        yield (f"CPU for {name}", f"{ours:.2f} ms; bare mitmproxy {bare:.2f} ms ({ours / bare:.2f}x)")
 
 
 def gallery(site, root):
@@ -104,7 +104,7 @@ def gallery(site, root):
     filtered, unfiltered = (median(column) for column in zip(*times, strict=True))
     extra = sorted(first - second for first, second in times)
     figures = f"{filtered:.0f} ms; bare mitmproxy {unfiltered:.0f} ms"
-    row(
+    yield (
         "Chromium, 40 new photos over HTTPS",
         f"{figures} (+{median(extra):.0f} ms, at worst +{extra[-1]:.0f})",
     )
@@ -131,8 +131,8 @@ def scaling(site, root):
             rates[workers].append(count / (time.perf_counter() - started))
             each = (cpu_seconds(proxy.pid) - cpu) * 1000 / count
     one, two = median(rates[1]), median(rates[2])
-    row("New photos a second, two workers against one", f"{two:.0f} against {one:.0f} ({two / one:.2f}x)")
-    row("CPU per new photo through the proxy", f"{each:.1f} ms")
+    yield ("New photos a second, two workers against one", f"{two:.0f} against {one:.0f} ({two / one:.2f}x)")
+    yield ("CPU per new photo through the proxy", f"{each:.1f} ms")
 
 
 def load(site, root):
@@ -160,8 +160,8 @@ def load(site, root):
     cuts = quantiles((seconds * 1000 for seconds, _ in results), n=100)
     errors = sum(not proper for _, proper in results) + unchecked
     figures = f"{len(results):,} requests, {errors} errors; p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms"
-    row("200 clients for 60 s, without pauses", figures)
-    row(
+    yield ("200 clients for 60 s, without pauses", figures)
+    yield (
         "Peak memory of a worker under that load",
         f"{peak / 1e6:.0f} MB (all processes: {everything / 1e6:.0f} MB)",
     )
@@ -195,11 +195,24 @@ def start_up(site, root):
         return time.perf_counter() - started
 
     page, picture = (median(first_reply(url) for _ in range(5)) for url in (f"{site.http}/adult.html", photo))
-    row("Start to first filtered reply", f"{page:.2f} s for a page, {picture:.2f} s for a picture")
-    row("`figleaf --help`", f"{median(help_screen() for _ in range(9)):.2f} s")
+    yield ("Start to first filtered reply", f"{page:.2f} s for a page, {picture:.2f} s for a picture")
+    yield ("`figleaf --help`", f"{median(help_screen() for _ in range(9)):.2f} s")
 
 
-PARTS = [pages, pictures, passing, gallery, scaling, load, start_up]
+PARTS = [
+    pages,
+    pictures,
+    passing,
+    gallery,
+    scaling,
+    load,
+    start_up,
+    limits,
+    heavy,
+    slow_client,
+    changes,
+    commands,
+]
 
 
 def main(data, *chosen):
@@ -207,13 +220,15 @@ def main(data, *chosen):
     for name in Path(data).resolve().iterdir():
         (root / name.name).symlink_to(name)
     (root / "small.js").write_text("function add(first, second) { return first + second }\n" * 57)
+    (root / "flagged.jpg").write_bytes(flagged_picture())
     (root / "adult.html").write_text(ADULT_PAGE)
     with (root / "large.bin").open("wb") as file:
         file.writelines([random.Random(0).randbytes(1 << 20)] * 1024)
-    with nginx(root, "keepalive_requests 1000000;") as site:
+    with nginx(root, "keepalive_requests 1000000; location = /bomb.html { gzip_static always; }") as site:
         for part in PARTS:
             if not chosen or part.__name__ in chosen:
-                part(site, root)
+                for work, figures in part(site, root) or ():
+                    print(f"| {work} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

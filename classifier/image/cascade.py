@@ -32,14 +32,13 @@ from classifier.image.rules import (
     level_of,
     probability,
 )
-from classifier.image.screening import shows_no_skin
+from classifier.image.screening import is_icon, shows_no_skin
 from classifier.image.whole import GLANCE_SIDE, Heat, WholeNetwork
 from classifier.verdict import Measure, Strictness, Verdict
 
 type Memo = dict[str, float]  # one picture's scores, for the caller to cache
 
 VERSION = 1  # raise it when a change to any stage could move scores
-ICON_SIDE = 32  # no network can make anything out in a picture this small
 MAX_SECOND_LOOKS = 32  # for one picture, over all its frames
 COLOUR = "colour"
 CLEAN_AT = "clean"  # the strictest level at which every look was taken and none flagged
@@ -135,12 +134,12 @@ class Cascade:
 
     def _looks(self, picture: Picture, first: ColourReading, rule: Rule) -> Iterator[Look]:
         """Each view as a whole, then parts of them in turn."""
-        if max(picture.size) <= ICON_SIDE:
-            return
         rough = float(max(picture.views[0].shape) < max(picture.size))
         kind = THUMBNAIL if max(picture.size) <= GLANCE_SIDE else WHOLE_PICTURE
         closer: list[list[tuple[Pixels, int, Box]]] = []
         for view in picture.views:
+            if is_icon(view, picture.size):
+                continue
             reading = first if view is picture.views[0] else self._colour.analyse(view, picture.size)
             if reading.skin_fraction < 0.01 and shows_no_skin(view):
                 continue

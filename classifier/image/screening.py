@@ -1,4 +1,4 @@
-"""Stage 1's fixed rule: the only way in which colour may clear a picture."""
+"""Stage 1's fixed rules: the only ways in which a picture is cleared without a network."""
 
 from functools import cache
 
@@ -7,6 +7,8 @@ import numpy as np
 from classifier.image.decoding import Pixels, resized
 from classifier.image.skin import SkinModel
 
+ICON_SIDE = 32  # no network can make anything out in a picture this small
+LOGO_PIXELS = 128 * 128
 SIDE = 64
 DOUBTFUL_SHARE = 0.01  # one tile of a sheet, a tenth of it skin
 
@@ -15,6 +17,16 @@ DOUBTFUL_SHARE = 0.01  # one tile of a sheet, a tenth of it skin
 def _cautious_skin() -> SkinModel:
     """Always the shipped table: a poorly trained one must not clear pictures."""
     return SkinModel.default().with_threshold(0.1)
+
+
+def is_icon(view: Pixels, size: tuple[int, int]) -> bool:
+    """Tiny, or small and so flat that it holds no more detail than a tiny picture can."""
+    if max(size) <= ICON_SIDE:
+        return True
+    if size[0] * size[1] > LOGO_PIXELS:
+        return False
+    changes = (view[:, 1:] != view[:, :-1]).any(axis=2)
+    return int(np.count_nonzero(changes)) <= ICON_SIDE**2
 
 
 def shows_no_skin(view: Pixels) -> bool:

@@ -30,7 +30,7 @@ class Body:
     def decode(self, enough: int) -> bool:
         """Go on until more than `enough` is decoded. True if the input ran out first."""
         while self.decoded_bytes <= enough:
-            if self._pull(enough + 1 - self.decoded_bytes):
+            if self._pull():
                 continue
             if not self._waiting:
                 return True
@@ -54,7 +54,7 @@ class Body:
 
     def take(self) -> tuple[bytes, bytes]:
         """Hand over what has been decoded, as sent and decompressed. Each stands for just the other."""
-        while self._pull(MEGABYTE):
+        while self._pull():
             pass
         sent = b"".join(self._fed)
         decoded = b"".join(self._decoded) if self.compressed else sent
@@ -70,8 +70,8 @@ class Body:
         self.held_bytes = self.decoded_bytes = 0
         return sent
 
-    def _pull(self, enough: int) -> bool:
-        if piece := self._decoder.read(enough):
+    def _pull(self) -> bool:
+        if piece := self._decoder.read():
             self._decoded.append(piece)
             self.decoded_bytes += len(piece)
             self._total_decoded += len(piece)

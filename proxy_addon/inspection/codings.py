@@ -1,11 +1,11 @@
 """Content-Encoding, undone as browsers undo it, but only as far as the caller asks."""
 
 import sys
-import zlib
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import brotli
+from zlib_ng import zlib_ng
 
 from classifier.errors import LimitExceeded, Unreadable
 from proxy_addon.inspection.limits import LIGHT_BYTES, MAX_CODINGS, too_large
@@ -27,7 +27,7 @@ class _Coding(Protocol):
 class _Zlib:
     def __init__(self, *, gzip: bool) -> None:
         self._gzip = gzip
-        self._state: zlib._Decompress | None = None
+        self._state: zlib_ng._Decompress | None = None
         self._waiting = b""
         self._first = True
 
@@ -41,7 +41,7 @@ class _Zlib:
                 if not self._first and not (self._gzip and data.startswith(b"\x1f\x8b")):
                     self._waiting = data[:2]  # browsers ignore what follows the end
                     return b""
-                self._state, self._first = zlib.decompressobj(self._window_bits(data)), False
+                self._state, self._first = zlib_ng.decompressobj(self._window_bits(data)), False
             output = self._state.decompress(data, _STEP)
             data = self._state.unconsumed_tail
             if self._state.eof:
@@ -89,6 +89,7 @@ READABLE: dict[str, Callable[[], _Coding]] = {
     "br": _Brotli,
     "zstd": _Zstd,
 }
+_DAMAGE: tuple[Any, ...] = (zlib_ng.error, brotli.error, zstd.ZstdError)
 _NEED_A_DICTIONARY = {"dcb", "dcz"}
 
 
@@ -111,20 +112,16 @@ class Decoder:
     def feed(self, data: bytes) -> None:
         self._input += data
 
-    def read(self, enough: int) -> bytes:
-        """What can be decoded now, stopping soon after `enough` bytes."""
+    def read(self) -> bytes:
+        """The next piece, or nothing until more has been fed."""
         if self._too_many:
             raise LimitExceeded(f"the body is compressed more than {MAX_CODINGS} times over")
         if not _NEED_A_DICTIONARY.isdisjoint(self._names):
             raise Unreadable("the body is compressed with a dictionary that we did not offer")
-        pieces, size = [], 0
         try:
-            while size < enough and (piece := self._pull(len(self._codings))):
-                pieces.append(piece)
-                size += len(piece)
-        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+            return self._pull(len(self._codings))
+        except _DAMAGE as error:
             raise Unreadable(f"the body does not match its Content-Encoding ({error})") from error
-        return b"".join(pieces)
 
     def _pull(self, depth: int) -> bytes:
         if depth == 0:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from classifier.image.formats import sniff
 
@@ -25,7 +25,8 @@ _BASE64_WORDS = [bytes(letters) + b"64" for letters in itertools.product(b"bB", 
 _BARE_STARTS = [b"/9j/", rb"\/9j\/", b"iVBORw0KGgo", b"R0lGOD", b"UklGR"]
 _PERCENT_STARTS = [b",%89", b",%FF", b",%ff", b",%00", b",%4", b",%52", b",GIF8", b",RIFF", b",BM"]
 _MARKERS = _BASE64_WORDS + _BARE_STARTS + _PERCENT_STARTS
-_FINDER = BytesAhoCorasick(_MARKERS, implementation=Implementation.DFA)
+# Only the leftmost kinds of search use vector instructions, and run ten times as fast.
+_FINDER = BytesAhoCorasick(_MARKERS, MatchKind.LeftmostFirst)
 
 
 def _escaped(hexadecimal: str, decimal: str, names: str) -> str:

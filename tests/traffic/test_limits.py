@@ -3,8 +3,6 @@
 import gzip
 import io
 import itertools
-import struct
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import brotli
@@ -13,17 +11,10 @@ import pytest
 from PIL import Image
 
 from tests.support.pages import ADULT_TEXT, CLEAN_PAGE, CLEAN_TEXT, data_uri, page
-from tests.support.pictures import encoded, flagged_image, harmless_picture
+from tests.support.pictures import encoded, flagged_image, harmless_picture, png_claiming
 from tests.support.proxy import Proxy, eventually
 
 HARMLESS = harmless_picture(5)
-
-
-def png_claiming(width, height):
-    start = bytearray(harmless_picture(format="PNG"))
-    start[16:24] = struct.pack(">II", width, height)
-    start[29:33] = struct.pack(">I", zlib.crc32(start[12:29]))
-    return bytes(start)
 
 
 def nested(depth):

@@ -13,6 +13,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from classifier.errors import FigleafError
+from classifier.image.memory import release_memory
 from proxy_addon.cli.supervisor.children import follow
 from proxy_addon.cli.supervisor.messages import Heartbeat, Loaded, Orders
 from proxy_addon.inspection.detectors import load_detector
@@ -65,8 +66,11 @@ class _Worker:
             tasks.create_task(server.serve(listener, loads, index))
             while not (self._resources.light.stuck or self._resources.heavy.stuck):
                 self._tell(Heartbeat(dict(server.counters), server.refusals.by_host()))
+                analysed = server.counters["pictures_analysed"]
                 await asyncio.sleep(1)
                 server.review_connections()
+                if server.counters["pictures_analysed"] != analysed:
+                    release_memory()
             self._leave(1)
 
     def _load(self, orders: Orders) -> Rules | None:

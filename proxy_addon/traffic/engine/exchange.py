@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _REPEATABLE = ("GET", "HEAD", "OPTIONS")
 _MOST_ATTEMPTS = 20
+_ONE_WRITE_BYTES = 512 * 1024
 
 
 class UpstreamError(Exception):
@@ -130,8 +131,7 @@ class Exchange(Channel):
 
     async def start(self, response: Response) -> None:
         self.started = True
-        if self.request.is_http11 and not response.is_http10 and "content-length" not in response.headers:
-            response.headers.setdefault("transfer-encoding", "chunked")
+        self._frame(response)
         await self._send(http.ResponseHeaders(self.stream_id, response))
 
     async def switch_protocols(self, response: Response) -> None:
@@ -140,21 +140,32 @@ class Exchange(Channel):
         await self._send(http.ResponseHeaders(self.stream_id, response), self.End(self.stream_id))
 
     async def reply(self, response: Response, body: bytes, trailers: Headers | None = None) -> None:
-        bodiless = self.request.method == "HEAD" or response.status_code in (204, 304)
-        if bodiless:
-            response.headers.pop("transfer-encoding", None)
-            self.started = True
-            await self._send(http.ResponseHeaders(self.stream_id, response))
-        else:
+        if len(body) > _ONE_WRITE_BYTES or trailers:
             await self.start(response)
             await self.write(body)
-        await self.finish(trailers)
+            await self.finish(trailers)
+            return
+        messages: list[http.HttpEvent] = [http.ResponseHeaders(self.stream_id, response)]
+        if self.request.method == "HEAD" or response.status_code in (204, 304):
+            response.headers.pop("transfer-encoding", None)
+        else:
+            self._frame(response)
+            messages += [self.Data(self.stream_id, body)] if body else []
+        self.started = True
+        if not self.finished:
+            self.finished = True
+            with self.layer.link.one_write():
+                await self._send(*messages, self.End(self.stream_id))
 
     async def close(self) -> None:
         await self._drop_upstream()
         await self.release()
         if not self.finished:
             await self.cut()
+
+    def _frame(self, response: Response) -> None:
+        if self.request.is_http11 and not response.is_http10 and "content-length" not in response.headers:
+            response.headers.setdefault("transfer-encoding", "chunked")
 
     async def _ask(self, body: bytes | None) -> Upstream:
         await self._drop_upstream()

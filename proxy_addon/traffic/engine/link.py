@@ -4,7 +4,8 @@ import asyncio
 import logging
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from mitmproxy.connection import Connection, ConnectionState, Server
@@ -45,6 +46,12 @@ class _PausableReader:
         return await self._reader.read(_READ_BYTES)
 
 
+class _Gatherer:
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self.pieces: list[bytes] = []
+        self.write, self.is_closing = self.pieces.append, writer.is_closing
+
+
 class Link(LiveConnectionHandler):
     def __init__(
         self,
@@ -68,6 +75,20 @@ class Link(LiveConnectionHandler):
             for task in self._exchanges:
                 task.cancel()
             self._writer.close()
+
+    @contextmanager
+    def one_write(self) -> Iterator[None]:
+        """Headers, body and end in one system call. Nothing inside may wait."""
+        io, gathered = self.transports.get(self.client), _Gatherer(self._writer)
+        if io:
+            io.writer = gathered  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            if io:
+                io.writer = self._writer
+            if gathered.pieces and not self._writer.is_closing():
+                self._writer.write(b"".join(gathered.pieces))
 
     def abort(self) -> None:
         self._writer.transport.abort()

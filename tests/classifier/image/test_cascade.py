@@ -180,7 +180,11 @@ def vivid():
     return Image.fromarray((np.asarray(image) * 0.75 + noise).astype(np.uint8))
 
 
-@pytest.mark.parametrize("image", [flagged_image(0, (32, 32)), vivid()], ids=["icon", "vivid and skinless"])
+@pytest.mark.parametrize(
+    "image",
+    [flagged_image(0, (32, 32)), Image.new("RGB", (120, 60), "tan"), vivid()],
+    ids=["icon", "flat logo", "vivid and skinless"],
+)
 def test_some_pictures_need_no_network(image):
     network = Scripted(9)
     assert not Cascade(ColourDetector.default(), network).judge(encoded(image, "PNG"), "strict", {}).flagged

@@ -33,7 +33,7 @@ def test_listing_is_found_amid_long_padding(name, padding):
 def test_medical_prose_pasted_beside_an_age_gate_does_not_clear_it(layout):
     gate = (
         "Warning: this website contains sexually explicit material and is for adults only. You must be 18 "
-        "or older to view pornographic content here. By going on you confirm that you wish to see such things."
+        "or older to view pornographic content here. By going on you confirm that you wish to see all this."
     )
     assert blocked(page("Warning", layout.format(gate=gate, prose=PASTED_PROSE * 10)))
 
