@@ -32,8 +32,8 @@ from classifier.image.rules import (
     level_of,
     probability,
 )
-from classifier.image.screening import is_icon, shows_no_skin
-from classifier.image.whole import GLANCE_SIDE, Heat, WholeNetwork
+from classifier.image.screening import ICON_SIDE, is_flat_logo, shows_no_skin
+from classifier.image.whole import GLANCE_SIDE, CustomNetwork, Heat, WholeNetwork
 from classifier.verdict import Measure, Strictness, Verdict
 
 type Memo = dict[str, float]  # one picture's scores, for the caller to cache
@@ -134,11 +134,14 @@ class Cascade:
 
     def _looks(self, picture: Picture, first: ColourReading, rule: Rule) -> Iterator[Look]:
         """Each view as a whole, then parts of them in turn."""
+        if max(picture.size) <= ICON_SIDE:
+            return
         rough = float(max(picture.views[0].shape) < max(picture.size))
         kind = THUMBNAIL if max(picture.size) <= GLANCE_SIDE else WHOLE_PICTURE
         closer: list[list[tuple[Pixels, int, Box]]] = []
         for view in picture.views:
-            if is_icon(view, picture.size):
+            # A user's own model may have been trained on just such drawings.
+            if not isinstance(self._whole, CustomNetwork) and is_flat_logo(view, picture.size):
                 continue
             reading = first if view is picture.views[0] else self._colour.analyse(view, picture.size)
             if reading.skin_fraction < 0.01 and shows_no_skin(view):

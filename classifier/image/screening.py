@@ -19,10 +19,8 @@ def _cautious_skin() -> SkinModel:
     return SkinModel.default().with_threshold(0.1)
 
 
-def is_icon(view: Pixels, size: tuple[int, int]) -> bool:
-    """Tiny, or small and so flat that it holds no more detail than a tiny picture can."""
-    if max(size) <= ICON_SIDE:
-        return True
+def is_flat_logo(view: Pixels, size: tuple[int, int]) -> bool:
+    """Small, and so flat that it holds no more detail than an icon can."""
     if size[0] * size[1] > LOGO_PIXELS:
         return False
     changes = (view[:, 1:] != view[:, :-1]).any(axis=2)

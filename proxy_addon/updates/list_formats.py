@@ -48,7 +48,7 @@ def parse_line(line: str) -> list[Entry]:
 
 
 def _hosts(address: str, names: list[str]) -> list[Entry]:
-    entries = _entries(names, BLOCK)
+    entries = _entries((name.removesuffix("^") for name in names), BLOCK)
     if entries and not _leads_nowhere(address):
         raise ValueError("gives a real address")
     return entries

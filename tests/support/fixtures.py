@@ -77,5 +77,6 @@ def borderline_picture(cascade):
             True,
         ]
 
-    blends = (Image.blend(flagged_image(), harmless_image(), share / 100) for share in range(100))
+    shares = sorted(range(100), key=lambda share: abs(share - 64))  # the likeliest first
+    blends = (Image.blend(flagged_image(), harmless_image(), share / 100) for share in shares)
     return next(filter(is_borderline, (encoded(blend, "JPEG") for blend in blends)))

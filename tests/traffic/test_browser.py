@@ -30,8 +30,10 @@ def browse(playwright, chromium_path):
             browsers[proxy] = playwright.chromium.launch(executable_path=chromium_path, args=flags)
         for context in browsers[proxy].contexts:
             context.close()
-        tab = browsers[proxy].new_context(proxy={"server": proxy.url, "bypass": "<-loopback>"}).new_page()
-        tab.response = tab.goto(url)
+        through = {"server": proxy.url, "bypass": "<-loopback>"}
+        # Tall, because Chromium does not paint another origin's frame while it is out of sight.
+        tab = browsers[proxy].new_context(proxy=through, viewport={"width": 800, "height": 1200}).new_page()
+        tab.goto(url)
         return tab
 
     yield open_page

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
@@ -53,7 +54,7 @@ def browse(browser: str, address: str, certificate: str) -> None:
     # A snap cannot see the shared temporary folder.
     snap = Path.home() / "snap" / Path(browser).name / "common"
     parent = snap if snap.is_dir() else None
-    with tempfile.TemporaryDirectory(prefix="figleaf-try-", dir=parent, ignore_cleanup_errors=True) as folder:
+    with _throw_away_profile(parent) as folder:
         prepare = _firefox_arguments if _is_firefox(browser) else _chromium_arguments
         command = [browser, *prepare(Path(folder), address, certificate), _START_PAGE]
         with (
@@ -64,6 +65,17 @@ def browse(browser: str, address: str, certificate: str) -> None:
                 noise.seek(0)
                 said = noise.read().strip().rpartition("\n")[2]
                 raise FigleafError(f"{browser} stopped with status {window.returncode}: {said}")
+
+
+@contextmanager
+def _throw_away_profile(parent: Path | None) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="figleaf-try-", dir=parent, ignore_cleanup_errors=True) as folder:
+        try:
+            yield folder
+        finally:
+            # A browser's helper processes outlive it for a moment, and write to the profile as they go.
+            running = psutil.process_iter(["cmdline"])
+            psutil.wait_procs([each for each in running if folder in " ".join(each.info["cmdline"] or ())], 5)
 
 
 @contextmanager
