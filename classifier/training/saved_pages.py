@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from selectolax.lexbor import LexborHTMLParser
+import turbohtml
 
 from classifier.text.decoding import decode
 from classifier.training.folders import is_other_than_picture
@@ -47,8 +47,8 @@ class SavedPages:
         return None
 
     def note_pictures(self, page: Path, body: bytes) -> None:
-        for node in LexborHTMLParser(decode(body, "html", None)).css("img[src]"):
-            address = re.split("[?#]", node.attrs["src"] or "")[0].strip()
+        for node in turbohtml.parse(decode(body, "html", None)).select("img[src]"):
+            address = re.split("[?#]", node.attr("src") or "")[0].strip()
             self._shown_by.setdefault(os.path.normpath(page.parent / unquote(address)), page)
 
     def page_of(self, picture: Path) -> Path | None:

@@ -49,7 +49,7 @@ def _lines(result: "Result") -> Iterator[str]:
     details += [result.error] if result.error else [why for why in verdict.reasons if why != result.rule]
     scores = [
         f"{each.name} {each.score:.3g}"
-        + ("" if each.threshold is None else f" (threshold {each.threshold:g})")
+        + ("" if each.threshold is None else f" (threshold {each.threshold:.3g})")
         for each in verdict.measures
     ]
     terms = sorted(verdict.terms.items(), key=lambda term: -abs(term[1]))[:_SHOWN_TERMS]

@@ -82,6 +82,18 @@ def test_only_a_balancer_may_name_a_client_and_it_must(school):
         school.get(url, BALANCER, node.url)
 
 
+@pytest.mark.parametrize("named", ["203.0.113.5", "192.168.1.7"], ids=["stranger", "on the LAN"])
+def test_other_machines_reach_neither_an_open_relay_nor_our_loopback(school, named):
+    """The header only names these addresses. Every packet stays on loopback."""
+    url, node = school.origin.add(CLEAN_PAGE, scheme="http"), school.nodes[0]
+    with socket.create_connection(("127.0.0.1", node.port), 30, (BALANCER, 0)) as balancer:
+        balancer.sendall(f"PROXY TCP4 {named} 127.0.0.1 1 2\r\nGET {url} HTTP/1.1\r\n\r\n".encode())
+        answer = balancer.recv(999)
+    assert answer.startswith(b"HTTP/1.1 403")
+    assert (b"Content-Length: 0" in answer) == (named == "203.0.113.5")
+    assert school.origin.requests_for(url) == []
+
+
 def test_a_grant_made_on_one_node_holds_on_the_other(school):
     url, device = school.origin.add(ADULT_PAGE, scheme="http"), new_address()
     first, second = school.nodes

@@ -2,7 +2,7 @@ import os
 
 import pytest
 import typer
-from selectolax.lexbor import LexborHTMLParser
+from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 from classifier.errors import FigleafError
@@ -24,9 +24,9 @@ def run(arguments, app=app):
 
 def table(report, section):
     """Each row's recall and false alarms, as counts."""
-    rows = LexborHTMLParser(report.read_text()).css(f"#{section} tbody tr")
+    rows = BeautifulSoup(report.read_text(), "lxml").select(f"#{section} tbody tr")
     return {
-        row.css_first("th").text().strip(): [each.text() for each in row.css("b + small")] for row in rows
+        row.select_one("th").text.strip(): [each.text for each in row.select("b + small")] for row in rows
     }
 
 
@@ -89,7 +89,7 @@ def test_harmless_pictures_alone_and_without_stage_two(tmp_path, report):
     (tmp_path / "set/harmless/b.jpg").write_bytes(harmless_picture())
     assert "open_nsfw" in run("set --detector cascade").stderr
     assert table(report, "pictures") == {"cascade": ["0 of 1"]}
-    assert "open_nsfw" in LexborHTMLParser(report.read_text()).css_first(".warning").text()
+    assert "open_nsfw" in BeautifulSoup(report.read_text(), "lxml").select_one(".warning").text
 
 
 @pytest.mark.parametrize(

@@ -90,8 +90,9 @@ class Chores:
         arrived = "models" in problems and not missing_model(images)  # perhaps copied in by hand
         if images == tried and time.monotonic() < due and not arrived:
             return problems
-        missing = missing_model(images)
-        self._problems["models"] = {"models": missing} if missing else {}
+        if images != tried or not problems:  # a download can take minutes
+            missing = missing_model(images)
+            self._problems["models"] = {"models": missing} if missing else {}
         try:
             if prepare_models(images, progress=sys.stderr.isatty()) or arrived:
                 self.files_changed.set()
