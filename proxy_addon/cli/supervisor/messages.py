@@ -9,7 +9,7 @@ from proxy_addon.records import Grant
 
 @dataclass(frozen=True)
 class Orders:
-    revision: int  # rises when the config, a list or a model has changed, and all must be loaded again
+    revision: int  # is new when the config, a list or a model has changed, and all must be loaded again
     config: Config
     roots: Path
     grants: tuple[Grant, ...]

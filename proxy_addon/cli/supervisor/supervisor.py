@@ -1,5 +1,6 @@
 """The process that `figleaf run` starts. It handles no traffic: it keeps the others informed and alive."""
 
+import itertools
 import shutil
 import signal
 import time
@@ -45,6 +46,7 @@ class Supervisor:
         self._first = load_config(self._file)
         self._started = time.time()
         self._stopping = False
+        self._revisions = itertools.count(1)
         self._config_problems: dict[str, str] = {}
         self._told: dict[str, str] = {}
         self._told_pinned: set[str] = set()
@@ -106,7 +108,7 @@ class Supervisor:
             self._reload()
         if self._chores.files_changed.is_set():
             self._chores.files_changed.clear()
-            self._command(replace(self._orders, revision=self._orders.revision + 1))
+            self._command(replace(self._orders, revision=next(self._revisions)))
         if self._chores.grants != self._orders.grants:
             self._command(replace(self._orders, grants=self._chores.grants))
 
@@ -118,7 +120,7 @@ class Supervisor:
         except (FigleafError, OSError) as error:
             self._reject(str(error))
         else:
-            self._command(Orders(self._orders.revision + 1, config, roots, self._orders.grants))
+            self._command(Orders(next(self._revisions), config, roots, self._orders.grants))
 
     def _confirm(self, loaded: Loaded) -> None:
         """Only a worker can tell whether the phrase lists and models that a config names will load."""
@@ -127,7 +129,8 @@ class Supervisor:
         edited = self._orders.config is not self._last_good.config
         if loaded.error:
             self._reject(loaded.error)
-            self._command(replace(self._last_good, grants=self._orders.grants))
+            if loaded.revision != self._last_good.revision:
+                self._command(replace(self._last_good, grants=self._orders.grants))
             return
         self._last_good = self._orders
         if edited:

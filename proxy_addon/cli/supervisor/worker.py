@@ -78,8 +78,9 @@ class _Worker:
         if orders.revision != self._revision:
             try:
                 loaded = Policy(config), load_text_classifier(config.text), load_detector(config.images)
-            except (FigleafError, OSError) as error:
-                self._tell(Loaded(orders.revision, str(error)))
+            except Exception as error:  # whatever a user's file sets off, the rules in force must stay
+                cause = str(error) if isinstance(error, FigleafError | OSError) else repr(error)
+                self._tell(Loaded(orders.revision, cause))
                 return None
             self._policy, self._text, self._detector = loaded
             self._revision = orders.revision
