@@ -1,8 +1,8 @@
-"""Figleaf beside its peers, in one run. Prints the table of docs/performance.md.
+"""Figleaf beside its peers, in one run. Prints the figures of docs/performance.md.
 
     uv run python benchmarks/speed.py DATA [PART...]
 
-DATA holds `pages` and `photos`. Needs nginx, e2guardian and Chromium, and an otherwise idle machine.
+DATA holds `pages` and `photos`. Needs nginx, e2guardian, Chromium, PostgreSQL and an idle machine.
 """
 
 import asyncio

@@ -36,6 +36,7 @@ class Filter:
         self._login: str | None = None
         self._undecrypted: Target | None = None
         self._open: dict[Exchange, Visit] = {}
+        self._revoked: dict[Exchange, Ruling] = {}
 
     async def http_connect(self, flow: HTTPFlow) -> None:
         headers = header_values(flow.request.headers)
@@ -88,6 +89,10 @@ class Filter:
         self._open[exchange] = visit
         try:
             await self._forward(exchange, visit)
+        except asyncio.CancelledError:
+            if not (ruling := self._revoked.pop(exchange, None)):
+                raise
+            await self._block(exchange, visit, ruling)
         except UpstreamError as error:
             await self._explain(exchange, visit, str(error))
         except Exception as error:
@@ -113,18 +118,15 @@ class Filter:
             ruling, was = visit.decide(policy), visit.ruling.action
             blocked = ruling.action == "block" and was != "block" and not visit.log_only
             if blocked:
-                visit.log(Finding.because(ruling.reason, "cut", ruling.category or "site-rule", "other"))
+                self._revoked[exchange] = ruling
             if exchange.task and (blocked or (was in _UNINSPECTED and ruling.action not in _UNINSPECTED)):
                 exchange.task.cancel()
         return True
 
     async def _forward(self, exchange: Exchange, visit: Visit) -> None:
         request, ruling, inspector = exchange.request, visit.ruling, self._server.inspector
-        if ruling.action == "block":
-            kind = "page" if visit.viewer.navigation else "other"
-            finding = Finding.because(ruling.reason, "blocked", ruling.category or "site-rule", kind)  # type: ignore[arg-type]
-            if await self._refuse(exchange, visit, finding, ruling.detail):
-                return
+        if ruling.action == "block" and await self._block(exchange, visit, ruling):
+            return
         form = None
         if exchange.has_body and any(safesearch.searches_by_post(host, visit.path) for host in visit.names):
             form = await _read_form(exchange)
@@ -146,6 +148,15 @@ class Filter:
         if visit.port == self._server.console_port:
             request.headers["Via"] = "1.1 figleaf"  # so the console does not take it for a local caller
         await relay(exchange, visit, inspector, form, inspect=inspect)
+
+    async def _block(self, exchange: Exchange, visit: Visit, ruling: Ruling) -> bool:
+        finding = Finding.because(
+            ruling.reason,
+            "cut" if exchange.started else "blocked",
+            ruling.category or "site-rule",
+            "page" if visit.viewer.navigation else "other",
+        )
+        return await self._refuse(exchange, visit, finding, ruling.detail)
 
     async def _refuse(self, exchange: Exchange, visit: Visit, finding: Finding, detail: str = "") -> bool:
         """False if the policy is only being tried out."""

@@ -9,6 +9,7 @@ import sqlite3
 import stat
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -174,6 +175,16 @@ def test_bedtime_ends_what_is_already_open(proxy, origin, host):
             next(pieces)
         assert not isinstance(ended.value, httpx.TimeoutException)
     assert status(proxy, url) == 403
+
+
+def test_a_request_that_is_still_waiting_gets_the_block_page(proxy, origin):
+    url = origin.add([threading.Event()])
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(status, proxy, url)
+        eventually(lambda: origin.requests_for(url))
+        proxy.reconfigure(workers=2, block=[HOSTS[0]])
+        assert answer.result() == 403
+    assert proxy.events(url)[0]["category"] == "site-rule"
 
 
 def test_logins_choose_the_profile(proxy, origin):
