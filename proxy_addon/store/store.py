@@ -114,5 +114,7 @@ def _postgres(url: str) -> Database:
     try:
         from proxy_addon.store.postgres import Postgres
     except ImportError as error:
-        raise StoreError("PostgreSQL needs its driver: install Figleaf as figleaf[postgres]") from error
+        raise StoreError(
+            "PostgreSQL needs its driver: in a clone, run uv tool install '.[postgres]'"
+        ) from error
     return Postgres(url)
