@@ -11,8 +11,15 @@ import pytest
 from PIL import Image
 
 from tests.support.pages import ADULT_TEXT, CLEAN_PAGE, CLEAN_TEXT, data_uri, page
-from tests.support.pictures import encoded, flagged_image, harmless_picture, png_claiming
-from tests.support.proxy import Proxy, eventually
+from tests.support.pictures import (
+    animation,
+    encoded,
+    flagged_image,
+    harmless_image,
+    harmless_picture,
+    png_claiming,
+)
+from tests.support.proxy import Proxy, eventually, new_address
 
 HARMLESS = harmless_picture(5)
 
@@ -178,3 +185,20 @@ def test_a_decoder_that_hangs_withholds_and_its_worker_is_replaced(faulty, origi
     eventually(lambda: not worker.is_running())
     with faulty.client() as client:
         assert client.get(origin.add(HARMLESS, "image/jpeg")).content == HARMLESS
+
+
+def test_dozens_of_big_gifs_do_not_starve_another_client(tmp_path, models_folder, origin):
+    gif = animation([harmless_image(seed, (640, 480)) for seed in range(6)], "GIF")
+    bodies = [gif + b"%d" % number for number in range(24)]
+    with Proxy(tmp_path, models_folder, origin.root) as proxy, ThreadPoolExecutor(len(bodies)) as pool:
+        greedy, urls = new_address(), [origin.add(body, "image/gif", scheme="http") for body in bodies]
+
+        def fetch(url, address):
+            with proxy.client(address) as client:
+                return client.get(url).content
+
+        answers = [pool.submit(fetch, url, greedy) for url in urls]
+        eventually(lambda: all(origin.requests_for(url) for url in urls))
+        assert fetch(origin.add(HARMLESS, "image/jpeg"), new_address()) == HARMLESS
+        assert not all(answer.done() for answer in answers)
+        assert [answer.result() for answer in answers] == bodies

@@ -12,7 +12,7 @@ from proxy_addon.traffic import dialling
 from tests.support.origin import HOSTS, raw_server
 from tests.support.pages import ADULT_PAGE, CLEAN_PAGE
 from tests.support.pictures import flagged_picture
-from tests.support.proxy import eventually
+from tests.support.proxy import Proxy, eventually
 
 FLAGGED = flagged_picture(4)
 
@@ -191,3 +191,28 @@ def test_the_portal_answers_over_both_schemes(either):
 def test_the_console_is_closed_to_proxy_clients(client, proxy):
     assert "workers" in proxy.health()
     assert "workers" not in client.get(f"{proxy.console}/healthz").json()
+
+
+STUB_RESOLVER = """
+import socket
+
+resolve = socket.getaddrinfo
+
+def only_the_safe_name(host, *rest, **options):
+    if host != "strict-safe-search.ecosia.org":
+        raise socket.gaierror(f"no such name: {host}")
+    return resolve("127.0.0.1", *rest, **options)
+
+socket.getaddrinfo = only_the_safe_name
+"""
+
+
+def test_an_engine_with_a_safe_host_is_reached_there(tmp_path, origin):
+    (tmp_path / "sitecustomize.py").write_text(STUB_RESOLVER)
+    url = origin.add("safe results", scheme="http").replace(HOSTS[0], "www.ecosia.org")
+    with (
+        Proxy(tmp_path, tmp_path, environment={"PYTHONPATH": str(tmp_path)}) as proxy,
+        proxy.client() as client,
+    ):
+        assert client.get(url).text == "safe results"
+    assert origin.requests_for(url)[0].headers["host"].startswith("www.ecosia.org")
