@@ -6,7 +6,6 @@ DATA holds pages/ and sensitive/. A file is held out when the first byte of its 
 """
 
 import argparse
-import hashlib
 import html
 import http.client
 import re
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.e2guardian import e2guardian
+from benchmarks.picture_data import is_held_out
 from classifier.text.classifier import TextClassifier, decode
 from classifier.text.extraction import extract
 from classifier.text.scoring import THRESHOLDS
@@ -39,7 +39,7 @@ def as_html(text):
 def harmless_pages(data, tuning):
     for source in ("pages", "sensitive"):
         for path in sorted(path for path in (data / source).rglob("*") if path.is_file()):
-            held_out = hashlib.sha256(path.name.encode()).digest()[0] % 2
+            held_out = is_held_out(path)
             group = f"{source}, {'held out' if held_out else 'tuning'}"
             name, body = str(path.relative_to(data)), path.read_bytes()
             if held_out and tuning:

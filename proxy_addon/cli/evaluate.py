@@ -36,9 +36,9 @@ def evaluate(
 ) -> None:
     """Measure recall and false alarms on your own files, and write an HTML report."""
     from classifier.image.colour import ColourDetector
-    from classifier.text.classifier import TextClassifier
     from classifier.training import evaluation, report
     from proxy_addon.inspection.detectors import describe, load_detector, missing_model
+    from proxy_addon.inspection.inspector import load_text_classifier
     from proxy_addon.policy.loading import find_config, load_config
 
     if out.is_dir() or not out.parent.is_dir():
@@ -51,7 +51,7 @@ def evaluate(
     judges = evaluation.Judges(
         {name: load_detector(settings) for name, settings in chosen.items()},
         images.strictness,
-        TextClassifier(text.add, text.cancel, text.phrase_lists),
+        load_text_classifier(text),
         text.strictness,
     )
     colour = ColourDetector.load(images.trained) if images.trained else ColourDetector.default()

@@ -45,7 +45,7 @@ class Inspector:
                 ),
             )
             self.resources.counters["pages"] += 1
-            decision = self.decide_text(score, content, viewer)
+            decision = self.decide_text(score, viewer)
         if decision.refusal:
             return decision
         if content.nature == "picture":
@@ -60,7 +60,7 @@ class Inspector:
         await asyncio.sleep(0)  # one read can hold thousands of these, and other clients are waiting
         return await self.inspect(body, recognise(body, declared), viewer)
 
-    def decide_text(self, score: TextScore, content: Content, viewer: Viewer) -> Decision:
+    def decide_text(self, score: TextScore, viewer: Viewer) -> Decision:
         verdict = score.verdict(viewer.profile.text.strictness)
         if not verdict.flagged:
             return Decision(verdict)
@@ -94,13 +94,12 @@ class Inspector:
         return await pool.run(viewer.client, job)
 
     async def judge_embedded(
-        self, found: list[Embedded], content: Content, viewer: Viewer, decision: Decision, depth: int = 0
+        self, found: list[Embedded], viewer: Viewer, decision: Decision, depth: int = 0
     ) -> list[tuple[Embedded, bytes]]:
         """The payloads to replace, with what. Adds the reasons to `decision`."""
         if depth >= limits.MAX_NESTING:
             raise LimitExceeded(f"data: URIs are nested more than {limits.MAX_NESTING} deep")
-        is_page = viewer.navigation or not viewer.referrer
-        inside = replace(viewer, referrer=viewer.url) if is_page else viewer
+        inside = replace(viewer, referrer=viewer.page)
         outcomes: dict[bytes, Decision] = {}
         for batch in itertools.batched(dict.fromkeys(each.data for each in found), _PICTURES_AT_ONCE):
             jobs = (self._inspect_payload(data, inside, depth) for data in batch)
@@ -123,7 +122,7 @@ class Inspector:
         wide = utf16_codec(body, content.declared)
         text = body.decode(wide, "replace").encode() if wide else body
         found = await self.run(len(text), viewer, lambda: limited(find_embedded(text)))
-        if found and (edits := await self.judge_embedded(found, content, viewer, decision, depth)):
+        if found and (edits := await self.judge_embedded(found, viewer, decision, depth)):
             edited = splice(text, edits)
             decision.replacement = edited.decode().encode(wide) if wide else edited
 

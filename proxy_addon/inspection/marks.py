@@ -19,8 +19,7 @@ class Marks:
 
     def mark_page(self, viewer: Viewer) -> None:
         expires = time.time() + MARK_SECONDS
-        page = viewer.url if viewer.navigation or not viewer.referrer else viewer.referrer
-        for place in (origin_of(page), ""):
+        for place in (origin_of(viewer.page), ""):
             self._table.put(self._key("mark", viewer, place), (expires, _fingerprint(viewer.url)), expires)
 
     def lift(self, viewer: Viewer) -> None:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import psutil
@@ -59,13 +59,11 @@ class PictureInspector:
 
     async def withhold(self, error: Exception, data: bytes, viewer: Viewer, digest: str = "") -> Decision:
         finding = replace(Finding.unchecked(error, "image"), digest=digest)
-        try:
-            if isinstance(error, Overloaded):
-                raise error
-            shown = await self._resources.light.run(viewer.client, lambda: placeholder(data))
-        except Overloaded:
-            shown = placeholder(b"")
-        return _replaced(CLEAN, finding, shown)
+        shown = None
+        if not isinstance(error, Overloaded):  # else there is no thread to read its size
+            with suppress(Overloaded):
+                shown = await self._resources.light.run(viewer.client, lambda: placeholder(data))
+        return _replaced(CLEAN, finding, shown or placeholder(b""))
 
     async def _judge(self, data: bytes, digest: str, viewer: Viewer) -> Verdict:
         """CLEAN itself for a spacer or tracking pixel, which no page's verdict needs to touch."""

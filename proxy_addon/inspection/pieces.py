@@ -47,7 +47,7 @@ class PieceInspector:
         inspector, viewer = self._inspector, self._viewer
         if words := self._words:
             score = await inspector.run(len(piece), viewer, lambda: words.feed(piece))
-            self._decision = inspector.decide_text(score, self._content, viewer)
+            self._decision = inspector.decide_text(score, viewer)
             if self._decision.refusal:
                 return Settled(self._decision, b"")
             if self._decision.verdict.flagged:
@@ -71,7 +71,7 @@ class PieceInspector:
         decision, self._decision = self._decision, Decision()
         settled = Settled(decision, text)
         new = [each for each in found if each.end > len(self._before)]
-        if new and (edits := await inspector.judge_embedded(new, self._content, viewer, decision)):
+        if new and (edits := await inspector.judge_embedded(new, viewer, decision)):
             settled.editable = not self._wide and edits[0][0].start >= len(self._before)
             decision.replacement = splice(searched, [_padded(*edit) for edit in edits])[len(self._before) :]
         self._before = searched[-CONTEXT_BYTES:]

@@ -18,6 +18,11 @@ class Viewer:
     top_level: bool = False  # known not to be a frame
     allowed: bool = False  # an `allow` rule or grant: only pictures are judged
 
+    @property
+    def page(self) -> str:
+        """The page that this body is, or that it was loaded into."""
+        return self.url if self.navigation or not self.referrer else self.referrer
+
 
 def origin_of(url: str) -> str:
     found = _ORIGIN.match(url)

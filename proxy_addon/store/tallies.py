@@ -17,10 +17,6 @@ HOUR = 3600
 DAILY = ("profile", "category", "site")
 
 
-def start_of_day(time: float) -> int:
-    return _starts(int(time // 900))[1]
-
-
 @lru_cache(maxsize=4096)
 def _starts(quarter: int) -> tuple[int, int]:
     """The hour and the day that hold a quarter of an hour. No time zone divides one."""

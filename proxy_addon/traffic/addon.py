@@ -11,6 +11,7 @@ from mitmproxy.tls import ClientHelloData, TlsData
 from classifier.errors import LimitExceeded
 from proxy_addon.inspection.decision import Finding
 from proxy_addon.policy import safesearch
+from proxy_addon.policy.config import Address
 from proxy_addon.policy.policy import Profile, Ruling
 from proxy_addon.policy.target import Target, normalise_host
 from proxy_addon.portal.pages import Reply, block_page, error_page
@@ -56,9 +57,8 @@ class Filter:
             # Early, to offer the client the site's own HTTP version; but never to a blocked site.
             profile = self._profile
             fenced = profile.mode == "allow-only" or any(window.only for window in profile.schedule)
-            doubtful = (
-                fenced and action == "inspect"
-            )  # only a request can say if it is an allowed site's asset
+            # Only a request can say whether it is an allowed site's asset.
+            doubtful = fenced and action == "inspect"
             hello.establish_server_tls_first = action != "block" and not doubtful
 
     def tls_failed_client(self, data: TlsData) -> None:
@@ -142,7 +142,7 @@ class Filter:
         if ruling.action != "bypass":
             form = requests.force_safesearch(request, visit, form)
         inspect = ruling.action in ("inspect", "allow")
-        conditional = "if-none-match" in visit.headers or "if-modified-since" in visit.headers
+        conditional = any(name in visit.headers for name in requests.CONDITIONS)
         on_flagged_page = conditional and inspect and inspector.marks.on_flagged_page(visit.viewer)
         requests.prepare(request, visit, inspect=inspect, revalidate=not on_flagged_page)
         if visit.port == self._server.console_port:
@@ -187,7 +187,6 @@ class Filter:
             body = await _read_form(exchange)
         except LimitExceeded as error:
             return Reply(413, {"Content-Type": "text/plain"}, str(error).encode())
-        host, port = self._reached
         asked = PortalRequest(
             method=request.method,
             path=request.path,
@@ -196,7 +195,7 @@ class Filter:
             client=self._client,
             profile=self._profile.name,
             secure=request.scheme == "https",
-            proxy_address=f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+            proxy_address=str(Address(*self._reached)),
         )
         return await asyncio.to_thread(self._server.portal.handle, asked)
 

@@ -9,13 +9,13 @@ from proxy_addon.traffic.visit import Visit
 _FOR_THE_PROXY = ("proxy-authorization", "proxy-connection")
 # Each would let the site send something that we cannot read.
 _UNREADABLE = ("available-dictionary", "dictionary-id", "sec-websocket-extensions")
-_CONDITIONS = ("if-none-match", "if-modified-since")
+CONDITIONS = ("if-none-match", "if-modified-since")
 
 
 def prepare(request: Request, visit: Visit, *, inspect: bool, revalidate: bool) -> None:
     """Without `revalidate`, the site must send the body even if the browser has it already."""
     seen = visit.headers
-    dropped = [*_FOR_THE_PROXY, *(_UNREADABLE if inspect else ()), *(() if revalidate else _CONDITIONS)]
+    dropped = [*_FOR_THE_PROXY, *(_UNREADABLE if inspect else ()), *(() if revalidate else CONDITIONS)]
     if seen.get("upgrade", "websocket").lower() != "websocket":
         dropped += ["upgrade", "connection", "http2-settings"]  # any other protocol is a raw tunnel
     for name in dropped:

@@ -6,7 +6,8 @@ import pytest
 
 from proxy_addon.cli.machine import browsers
 from proxy_addon.traffic.authority import ensure_authority
-from tests.support.machine import figleaf, free_port, put
+from tests.support.machine import figleaf, put
+from tests.support.nginx import free_port
 from tests.support.origin import raw_server
 from tests.support.proxy import Proxy, eventually
 

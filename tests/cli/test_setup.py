@@ -12,7 +12,8 @@ from proxy_addon.cli.machine.layout import Machine
 from proxy_addon.policy.loading import load_config
 from proxy_addon.traffic.authority import ensure_authority
 from proxy_addon.updates.subscriptions import ADULT_LIST_URL
-from tests.support.machine import figleaf, free_port, put, snapshot
+from tests.support.machine import figleaf, put, snapshot
+from tests.support.nginx import free_port
 
 FIREFOX = "etc/firefox/policies/policies.json"
 CHROMIUM = "etc/chromium/policies/managed/zz-figleaf.json"

@@ -8,8 +8,7 @@ from tests.support.fixtures import CHROMIUM_FLAGS
 from tests.support.origin import HOSTS, Origin
 from tests.support.pages import ADULT_PAGE, MP4, page
 from tests.support.pictures import flagged_picture
-from tests.support.proxy import Proxy
-from tests.support.store import eventually
+from tests.support.proxy import Proxy, eventually
 
 expect.set_options(timeout=20_000)
 

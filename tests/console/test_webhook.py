@@ -12,7 +12,8 @@ from proxy_addon.console.webhook import Webhook
 from proxy_addon.policy.config import Config
 from proxy_addon.store.store import LazyStore
 from tests.support.console import healthy_status, running_console
-from tests.support.store import CLIENT, add, event, eventually, on_both_databases, picture
+from tests.support.proxy import eventually
+from tests.support.store import CLIENT, add, event, on_both_databases, picture
 
 
 class Receiver(BaseHTTPRequestHandler):

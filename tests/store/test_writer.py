@@ -15,7 +15,8 @@ from proxy_addon.store.errors import StoreError
 from proxy_addon.store.log import Log
 from proxy_addon.store.writer import EventWriter
 from tests.support.postgres import PASSWORD
-from tests.support.store import event, eventually, on_postgres, urls
+from tests.support.proxy import eventually
+from tests.support.store import event, on_postgres, urls
 
 PAGES = [f"https://a.example/{number}" for number in range(300)]
 

@@ -1,7 +1,5 @@
 """A staging folder that stands for a Linux system, and the set-up commands aimed at it."""
 
-import socket
-
 import typer
 from typer.testing import CliRunner
 
@@ -35,8 +33,3 @@ def snapshot(root):
         return status.st_mode, status.st_uid, status.st_gid, content
 
     return {str(path.relative_to(root)): describe(path) for path in root.rglob("*")}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

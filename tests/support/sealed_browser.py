@@ -18,7 +18,8 @@ import pytest
 
 from tests.support import origin as origins
 from tests.support.fixtures import CHROMIUM_FLAGS
-from tests.support.machine import free_port, put
+from tests.support.machine import put
+from tests.support.nginx import free_port
 from tests.support.proxy import FIGLEAF, Proxy, eventually
 
 SITE = "site.example"  # a name, since browsers go to loopback addresses directly

@@ -47,14 +47,6 @@ def urls(store, **wanted):
     return [entry.event.url for entry in store.log.find(Filter(**wanted))]
 
 
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
-
-
 @pytest.fixture
 def database(request):
     if getattr(request, "param", "sqlite") == "postgres":

@@ -43,8 +43,9 @@ class Child:
 
     def tell(self, state: Any) -> None:
         """Never blocks, even if the child hangs. A state that it has not taken yet is replaced."""
-        self._latest = state
-        self._changed.set()
+        if state != self._latest:
+            self._latest = state
+            self._changed.set()
 
     def receive(self) -> list[Any]:
         messages: list[Any] = []

@@ -21,7 +21,7 @@ from proxy_addon.cli.terminal import complain, plain
 from proxy_addon.console.access import check_tls
 from proxy_addon.inspection.detectors import describe
 from proxy_addon.paths import starter_config, state_folder
-from proxy_addon.policy.config import Config
+from proxy_addon.policy.config import DEFAULT_PROFILE, Config
 from proxy_addon.policy.loading import config_warnings, find_config, load_config
 from proxy_addon.records import Status
 from proxy_addon.store.writer import EventWriter
@@ -173,7 +173,7 @@ class Supervisor:
         for topic, text in status.problems.items():
             if self._told.get(topic) != text:
                 complain(f"{topic}: {text}")
-        for topic in self._told.keys() - status.problems.keys() - self._config_problems.keys() - {"config"}:
+        for topic in self._told.keys() - status.problems.keys() - {"config"}:
             _say(f"Mended: {plain(topic)}")
         self._told = status.problems
         for host in status.pinned_hosts.keys() - self._told_pinned:
@@ -188,7 +188,7 @@ class Supervisor:
             listen=str(self._first.listen._replace(port=self._listener.getsockname()[1])),
             config_file=str(self._file),
             detectors=describe(config.images),
-            profiles=("default", *config.profiles),
+            profiles=(DEFAULT_PROFILE, *config.profiles),
             workers=self._workers.statuses(),
             problems=self._config_problems
             | self._chores.problems

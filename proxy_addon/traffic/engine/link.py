@@ -117,8 +117,7 @@ class Link(LiveConnectionHandler):
 
     async def _serve(self, exchange: Exchange) -> None:
         try:
-            if problem := http.validate_request(exchange.layer.mode, exchange.request, True):
-                logger.info(problem)
+            if http.validate_request(exchange.layer.mode, exchange.request, True):
                 await exchange.cut(http.ErrorCode.REQUEST_VALIDATION_FAILED)
             else:
                 await self._addon.exchange(exchange)
