@@ -11,14 +11,16 @@ import numpy as np
 from classifier.image import nudenet, overlay
 from classifier.image.colour import ColourDetector, ColourReading
 from classifier.image.decoding import Picture, Pixels, decode
-from classifier.image.looks import second_looks
+from classifier.image.looks import THUMBNAIL_SIDE, second_looks
 from classifier.image.panels import Box
 from classifier.image.rules import (
+    AREA,
     BARE,
     EXPOSED,
     GLANCE,
     HINT,
     MIRROR,
+    PANEL,
     PART,
     PLACE,
     PLACES,
@@ -32,13 +34,13 @@ from classifier.image.rules import (
     level_of,
     probability,
 )
-from classifier.image.screening import ICON_SIDE, is_flat_logo, shows_no_skin
+from classifier.image.screening import ICON_SIDE, is_flat, shows_no_skin
 from classifier.image.whole import GLANCE_SIDE, CustomNetwork, Heat, WholeNetwork
 from classifier.verdict import Measure, Strictness, Verdict
 
 type Memo = dict[str, float]  # one picture's scores, for the caller to cache
 
-VERSION = 1  # raise it when a change to any stage could move scores
+VERSION = 2  # raise it when a change to any stage could move scores
 MAX_SECOND_LOOKS = 32  # for one picture, over all its frames
 COLOUR = "colour"
 CLEAN_AT = "clean"  # the strictest level at which every look was taken and none flagged
@@ -141,7 +143,7 @@ class Cascade:
         closer: list[list[tuple[Pixels, int, Box]]] = []
         for view in picture.views:
             # A user's own model may have been trained on just such drawings.
-            if not isinstance(self._whole, CustomNetwork) and is_flat_logo(view, picture.size):
+            if not isinstance(self._whole, CustomNetwork) and is_flat(view):
                 continue
             reading = first if view is picture.views[0] else self._colour.analyse(view, picture.size)
             if reading.skin_fraction < 0.01 and shows_no_skin(view):
@@ -156,12 +158,15 @@ class Cascade:
         """Runs the networks from cheapest to dearest, until the rest could not change the verdict."""
         if self._whole is None:
             return scores | nudenet.summarise(nudenet.find_parts(view)), None
-        heat = self._whole.glance(view)
-        scores[GLANCE] = float(heat.mean())
-        # A model without cells is given what the hottest usually adds.
-        scores[HINT] = scores[GLANCE] + (0.25 * float(heat.max() - heat.mean()) if heat.size > 1 else 2)
-        if not rule.admits(scores):
-            return scores, heat
+        # A peek would miss a distant figure, so it is for thumbnails and for parts that were cut out.
+        small = scores[PLACE] in (PANEL, AREA) or max(view.shape) <= THUMBNAIL_SIDE
+        for estimate in (self._whole.peek, self._whole.glance) if small else (self._whole.glance,):
+            if seen := estimate(view):
+                heat = seen.heat
+                # The lower hint is kept, so that a looser rule can tell where it would have stopped.
+                scores |= {GLANCE: float(heat.mean()), HINT: min(seen.hint, scores.get(HINT, seen.hint))}
+                if not rule.admits(scores):
+                    return scores, heat
         scores[WHOLE] = self._whole.study(view)
         if rule.is_sure(scores) or rule.within_reach(scores):
             scores |= nudenet.summarise(nudenet.find_parts(view))

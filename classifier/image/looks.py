@@ -1,5 +1,7 @@
 """Where to look again. A network that sees a whole sheet or banner at once misses a small part of it."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -27,15 +29,21 @@ def second_looks(view: Pixels, skin: Pixels, heat: Heat | None) -> list[tuple[in
     # Without cells, or on a banner that the glance saw squeezed, nothing counts as ruled out.
     blind = heat is None or heat.size == 1 or _elongation(whole) >= LONG
     cells = np.full((1, 1), HOT, np.float32) if heat is None or blind else heat
-    for box in dict.fromkeys([*panels.tiles(), *(panels.insets() if cells.max() >= WARM else ())]):
-        share, warmth = box.area / whole.area, _scaled(box, whole, cells).of(cells).max()
+
+    def warmth(box: Box) -> float:
+        return float(_scaled(box, whole, cells).of(cells).max())
+
+    def could_hide(box: Box) -> bool:
+        share = box.area / whole.area
         if not LEAST_SHARE <= share < 0.8 or box.area < 2 * SMALLEST**2 or _elongation(box) > 1.5 * LONG:
+            return False
+        return warmth(box) >= (HOT if share > SMALL_SHARE else WARM if share < 2 * LEAST_SHARE else -math.inf)
+
+    insets = panels.insets(could_hide) if cells.max() >= WARM else ()
+    for box in dict.fromkeys([*filter(could_hide, panels.tiles()), *insets]):
+        if warmth(box) < HOT and _skin_share(view, box, skin) < 0.03:
             continue
-        if (share > SMALL_SHARE and warmth < HOT) or (share < 2 * LEAST_SHARE and warmth < WARM):
-            continue
-        if warmth < HOT and _skin_share(view, box, skin) < 0.03:
-            continue
-        if _is_photographic(box.of(view)) and ((framed := panels.is_framed(box)) or warmth >= WARM):
+        if _is_photographic(box.of(view)) and ((framed := panels.is_framed(box)) or warmth(box) >= WARM):
             looks.append((PANEL if framed else AREA, box))
     looks.sort(key=lambda look: (look[0], -_skin_share(view, look[1], skin)))
     del looks[MAX_PANELS:]

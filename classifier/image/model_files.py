@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 OPEN_NSFW_RANGES = Path(__file__).with_name("weights") / "open-nsfw-ranges.json"
+OPEN_NSFW_PEEK = OPEN_NSFW_RANGES.with_name("open-nsfw-peek.json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ def _digest(file: Path, size: int, changed: int) -> str:
 
 
 def int8_name() -> str:
-    """The derived copy's file name, which changes with the ranges and the code that it comes from."""
-    recipe = OPEN_NSFW_RANGES.read_bytes() + Path(__file__).with_name("quantising.py").read_bytes()
+    """The derived copy's file name, which changes with the figures and the code that it comes from."""
+    sources = OPEN_NSFW_RANGES, OPEN_NSFW_PEEK, Path(__file__).with_name("quantising.py")
+    recipe = b"".join(source.read_bytes() for source in sources)
     return f"open-nsfw-int8-{hashlib.sha256(recipe).hexdigest()[:12]}.onnx"

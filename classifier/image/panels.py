@@ -87,9 +87,10 @@ class Panels:
         """The pieces between full seams and plain margins."""
         return self._divide(Box.around(self._grey), _Lines.pieces, DEEPEST)
 
-    def insets(self) -> Iterator[Box]:
-        """Rectangles pasted over a background."""
-        return filter(self._is_pasted, self._divide(Box.around(self._grey), _Lines.sharpest_pieces, 2))
+    def insets(self, wanted: Callable[[Box], bool]) -> Iterator[Box]:
+        """Rectangles pasted over a background. Only those `wanted` have their sides measured."""
+        pieces = self._divide(Box.around(self._grey), _Lines.sharpest_pieces, 2)
+        return filter(self._is_pasted, filter(wanted, pieces))
 
     def is_framed(self, box: Box) -> bool:
         """Whether seams run round the box, as round a pasted picture but not a subject against a wall."""
@@ -109,7 +110,7 @@ class Panels:
         # Compression smears an edge into its margin, so that trimming can stop a few lines short of it.
         for lines, edge in sides:
             if 10 <= edge <= len(lines) - 10:
-                yield float(_measure(lines[edge - 10 : edge + 10]).sharpness.max())
+                yield float(_sharpness(_points(lines[edge - 10 : edge + 10])).max())
 
     def _divide(self, box: Box, cut: Callable[[_Lines], list[tuple[int, int]]], depth: int) -> Iterator[Box]:
         """Yields the pieces at every depth, since a cut may follow a horizon or a door frame."""
@@ -127,13 +128,20 @@ class Panels:
 
 
 def _measure(lines: Pixels) -> _Lines:
-    # Each line becomes a column, along which numpy reduces several times faster.
-    points = np.ascontiguousarray(lines[:, :: max(1, lines.shape[1] // SAMPLES)].T)
+    points = _points(lines)
+    return _Lines(np.ptp(points, axis=0) <= FLAT, _sharpness(points))
+
+
+def _points(lines: Pixels) -> Pixels:
+    """Each line becomes a column, along which numpy reduces several times faster."""
+    return np.ascontiguousarray(lines[:, :: max(1, lines.shape[1] // SAMPLES)].T)
+
+
+def _sharpness(points: Pixels) -> NDArray[np.float32]:
     steps = cv2.copyMakeBorder(cv2.absdiff(points[:, 1:], points[:, :-1]), 0, 0, 4, 4, cv2.BORDER_CONSTANT)
     # Two distances on each side, since the far edge of a thin gutter may lie at one of them.
     before, after = cv2.min(steps[:, :-8], steps[:, 2:-6]), cv2.min(steps[:, 6:-2], steps[:, 8:])
     sharp = cv2.compare(
         steps[:, 4:-4], cv2.convertScaleAbs(cv2.max(before, after), alpha=2, beta=4), cv2.CMP_GT
     )
-    shares = np.asarray(cv2.reduce(sharp, 0, cv2.REDUCE_AVG, dtype=cv2.CV_32F), np.float32).ravel() / 255
-    return _Lines(np.ptp(points, axis=0) <= FLAT, shares)
+    return np.asarray(cv2.reduce(sharp, 0, cv2.REDUCE_AVG, dtype=cv2.CV_32F), np.float32).ravel() / 255

@@ -1,7 +1,7 @@
 """Derives a fast 8-bit copy of open_nsfw from the float file and the ranges that we ship.
 
-The copy takes any height and width, and gives a logit for each 32-pixel cell. Their mean is the
-picture's logit, and their peak says where to look again.
+The copy takes any height and width, and gives two logits for each 32-pixel cell. The first is the original's:
+its mean is the picture's logit, and its peak says where to look again. The second is refitted for a peek.
 """
 
 import json
@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from classifier.image.model_files import OPEN_NSFW_RANGES
+from classifier.image.model_files import OPEN_NSFW_PEEK, OPEN_NSFW_RANGES
 
 # Without VNNI, x86 adds pairs of byte products in 16 bits. 2 x 255 x 64 still fits, 2 x 255 x 127
 # does not. Keeping to 64 everywhere gives every CPU the same sums.
@@ -51,10 +51,17 @@ def derive(original: bytes, ranges: Ranges | None) -> bytes:
     else:
         features = _in_floats(graph, _body(model), weights)
     product, offset = (weights[node.input[1]] for node in model.graph.node[-3:-1])
+    head = _with_peek(np.diff(np.vstack([product, offset])).ravel())
     graph.add("Transpose", [features], "cells", perm=[0, 2, 3, 1])
-    graph.add("MatMul", ["cells", graph.constant(product[:, 1:] - product[:, :1])], "products")
-    graph.add("Add", ["products", graph.constant(offset[1:] - offset[:1])], "logits")
+    graph.add("MatMul", ["cells", graph.constant(head[:-1])], "products")
+    graph.add("Add", ["products", graph.constant(head[-1])], "logits")
     return graph.serialised()
+
+
+def _with_peek(original: NDArray[Any]) -> NDArray[np.float32]:
+    """A column for each logit: a weight for each feature, then the offset. We ship only corrections."""
+    peek = json.loads(OPEN_NSFW_PEEK.read_bytes())
+    return np.stack([original, peek["share"] * original + peek["corrections"]], axis=1).astype(np.float32)
 
 
 def _body(model: onnx.ModelProto) -> list[onnx.NodeProto]:
@@ -155,7 +162,7 @@ class _Graph:
 
     def serialised(self) -> bytes:
         picture = helper.make_tensor_value_info("picture", onnx.TensorProto.FLOAT, [1, "height", "width", 3])
-        logits = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, [1, "rows", "columns", 1])
+        logits = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, [1, "rows", "columns", 2])
         graph = helper.make_graph(self.nodes, "open_nsfw", [picture], [logits], self._constants)
         versions = [helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)]
         return bytes(helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString())

@@ -7,7 +7,7 @@ from classifier.verdict import Strictness
 
 # The keys of a look's scores. They are short because every cached picture carries them.
 GLANCE = "glance"  # stage 2, cheaply
-HINT = "hint"  # the same with more weight on the hottest cell, since a small figure warms few
+HINT = "hint"  # the same, erring on the high side
 WHOLE = "whole"  # stage 2 in full
 MIRROR = "mirror"  # the same for the mirror image
 EXPOSED = "exposed"  # NudeNet's surest intimate part...
@@ -71,7 +71,7 @@ class Rule:
 # From loosest to strictest: each flags all that the one before it flags.
 RULES = (
     Rule(bar=2.4, sure=2.9, alone=0.55, gate=-1.0),
-    Rule(bar=1.15, sure=1.38, alone=0.3, gate=-1.0),
+    Rule(bar=1.15, sure=1.38, alone=0.3, gate=-1.3),
     Rule(bar=-0.2, sure=0.85, alone=0.25, gate=-2.5),
     Rule(bar=-1.4, sure=0.4, alone=0.22, gate=-4.5, counts_bare=True),
     Rule(bar=-2.2, sure=-0.4, alone=0.18, gate=-5.5, counts_bare=True),

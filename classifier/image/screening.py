@@ -8,7 +8,6 @@ from classifier.image.decoding import Pixels, resized
 from classifier.image.skin import SkinModel
 
 ICON_SIDE = 32  # no network can make anything out in a picture this small
-LOGO_PIXELS = 128 * 128
 SIDE = 64
 DOUBTFUL_SHARE = 0.01  # one tile of a sheet, a tenth of it skin
 
@@ -19,12 +18,13 @@ def _cautious_skin() -> SkinModel:
     return SkinModel.default().with_threshold(0.1)
 
 
-def is_flat_logo(view: Pixels, size: tuple[int, int]) -> bool:
-    """Small, and so flat that it holds no more detail than an icon can."""
-    if size[0] * size[1] > LOGO_PIXELS:
-        return False
-    changes = (view[:, 1:] != view[:, :-1]).any(axis=2)
-    return int(np.count_nonzero(changes)) <= ICON_SIDE**2
+def is_flat(view: Pixels) -> bool:
+    """Whether it holds no more detail than an icon can: a blank placeholder, or a plain logo."""
+    for rows in (view[::8], view):  # a few rows settle it for any photo
+        changes = rows[:, 1:] != rows[:, :-1]
+        if np.count_nonzero(changes[..., 0] | changes[..., 1] | changes[..., 2]) > ICON_SIDE**2:
+            return False
+    return True
 
 
 def shows_no_skin(view: Pixels) -> bool:

@@ -5,8 +5,9 @@ import math
 import threading
 from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -17,18 +18,28 @@ from classifier.image.model_files import Signature
 from classifier.image.runtime import Network, gpu_providers
 
 GLANCE_SIDE = 160  # at 144 and below, some pictures that the full network flags start to look harmless
+PEEK_SIDE = 96  # which is why this size needs a last layer of its own, and a wide margin
+PEEK_MARGIN = 3.5
 CLOSE_CALL = (0.0, 4.0)  # 8 bits move a logit by about 0.2, and seldom by 0.8
-MEAN_BGR = np.array((104, 117, 123), np.float32)
+MEAN_BGR = (104, 117, 123)
 # The self-test's logit, and how far a CPU's rounding may move it. Saturating sums move it by 0.7.
 SELF_TEST_LOGIT, SELF_TEST_TOLERANCE = -5.98, 0.25
 
 type Heat = NDArray[np.float32]  # a logit for each cell of a coarse grid over the view
 
 
+class Glance(NamedTuple):
+    heat: Heat
+    hint: float  # errs on the high side; a view is studied only if this reaches the rule's gate
+
+
 class WholeNetwork(Protocol):
     name: str
 
-    def glance(self, view: Pixels) -> Heat:
+    def peek(self, view: Pixels) -> Glance | None:
+        """Cheaper than a glance, and blind to what fills only a small part of the view."""
+
+    def glance(self, view: Pixels) -> Glance:
         """A cheap estimate, good enough to say that a view is nowhere near being flagged."""
 
     def study(self, view: Pixels) -> float:
@@ -42,17 +53,18 @@ class OpenNsfw:
         self._original, self._int8_copy = original, int8_copy
         self._loading = threading.Lock()
 
-    def glance(self, view: Pixels) -> Heat:
-        height, width = view.shape[:2]
-        centre = view[height // 16 : height - height // 16, width // 16 : width - width // 16]
-        return self._fast().run(resized(centre, GLANCE_SIDE, GLANCE_SIDE)[..., ::-1] - MEAN_BGR)[..., 0]
+    def peek(self, view: Pixels) -> Glance:
+        heat, refitted = self._fast().run(small_sample(view, PEEK_SIDE)).transpose(2, 0, 1)
+        # The refitted layer has seen nothing explicit, so the original one must agree with it.
+        return Glance(heat, max(hint_of(heat), float(refitted.mean()) + PEEK_MARGIN))
+
+    def glance(self, view: Pixels) -> Glance:
+        heat = self._fast().run(small_sample(view, GLANCE_SIDE))[..., 0]
+        return Glance(heat, hint_of(heat))
 
     def study(self, view: Pixels) -> float:
-        # Yahoo's pipeline passes through a JPEG, which shifts scores; its thresholds assume that.
-        centre = Image.fromarray(view).resize((256, 256), Image.Resampling.BILINEAR).crop((16, 16, 240, 240))
-        centre.save(saved := io.BytesIO(), "JPEG")
-        sample = np.asarray(Image.open(saved))[..., ::-1] - MEAN_BGR
-        estimate = float(self._fast().run(sample).mean())
+        sample = full_sample(view)
+        estimate = float(self._fast().run(sample)[..., 0].mean())
         if not CLOSE_CALL[0] <= estimate <= CLOSE_CALL[1]:
             return estimate
         with self._loading:
@@ -62,6 +74,30 @@ class OpenNsfw:
     def _fast(self) -> Network:
         with self._loading:
             return _fast_copy(self._original, self._int8_copy)
+
+
+def hint_of(heat: Heat) -> float:
+    """The mean with more weight on the hottest cell, since a small figure warms few."""
+    return 0.75 * float(heat.mean()) + 0.25 * float(heat.max())
+
+
+def small_sample(view: Pixels, side: int) -> NDArray[np.float32]:
+    height, width = view.shape[:2]
+    centre = view[height // 16 : height - height // 16, width // 16 : width - width // 16]
+    return as_input(resized(centre, side, side))
+
+
+def full_sample(view: Pixels) -> NDArray[np.float32]:
+    """Yahoo's pipeline passes through a JPEG, which shifts scores; its thresholds assume that."""
+    centre = Image.fromarray(view).resize((256, 256), Image.Resampling.BILINEAR).crop((16, 16, 240, 240))
+    centre.save(saved := io.BytesIO(), "JPEG")
+    return as_input(np.asarray(Image.open(saved)))
+
+
+def as_input(pixels: Pixels) -> NDArray[np.float32]:
+    # NumPy is several times slower along an axis of three.
+    means = np.tile(np.array(MEAN_BGR, np.float32), (pixels.shape[1], 1))
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) - means, np.float32)
 
 
 @cache
@@ -92,7 +128,7 @@ def self_test(network: Network) -> float:
     """The logit for stark coloured bars, whose large products are the first to overflow."""
     rows, columns, channels = np.indices((96, 96, 3))
     bars = (rows // (5 + 4 * channels) + columns // (13 - 3 * channels)) % 2 * 255
-    return float(network.run(bars - MEAN_BGR).mean())
+    return float(network.run(bars - MEAN_BGR)[..., 0].mean())
 
 
 class CustomNetwork:
@@ -114,8 +150,12 @@ class CustomNetwork:
         if signature.output == "probabilities" and not ((outputs >= 0) & (outputs <= 1.001)).all():
             raise FigleafError(f"{name} does not return probabilities; set 'output: logits'")
 
-    def glance(self, view: Pixels) -> Heat:
-        return np.full((1, 1), self.study(view), np.float32)
+    def peek(self, view: Pixels) -> None:
+        return None
+
+    def glance(self, view: Pixels) -> Glance:
+        logit = self.study(view)
+        return Glance(np.full((1, 1), logit, np.float32), logit + 2)  # what the hottest cell usually adds
 
     def study(self, view: Pixels) -> float:
         signature, outputs = self._signature, self._outputs(view)

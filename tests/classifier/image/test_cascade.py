@@ -11,7 +11,7 @@ from classifier.image.cascade import Cascade
 from classifier.image.colour import ColourDetector
 from classifier.image.nudenet import Part
 from classifier.image.screening import shows_no_skin
-from classifier.image.whole import OpenNsfw
+from classifier.image.whole import Glance, OpenNsfw
 from classifier.training.mannequins import mannequin
 from tests.support.pictures import (
     animation,
@@ -121,11 +121,14 @@ class Scripted:
 
     name = "scripted"
 
-    def __init__(self, logit):
-        self.logit, self.runs = logit, 0
+    def __init__(self, logit, peeked=None):
+        self.logit, self.peeked, self.runs = logit, peeked, 0
+
+    def peek(self, view):
+        return None if self.peeked is None else Glance(np.full((1, 1), self.peeked, np.float32), self.peeked)
 
     def glance(self, view):
-        return np.full((1, 1), self.study(view), np.float32)
+        return Glance(np.full((1, 1), self.study(view), np.float32), self.logit + 2)
 
     def study(self, view):
         self.runs += 1
@@ -165,6 +168,18 @@ def test_rules_hold_in_whatever_order_profiles_share_scores(monkeypatch, logit, 
     assert recalled == [level >= first for level in range(4)]
 
 
+@pytest.mark.parametrize("order", [("standard", "strict"), ("strict", "standard")])
+def test_a_peek_ends_a_look_only_under_the_rule_in_force(order):
+    detector, memo = Cascade(ColourDetector.default(), Scripted(9, peeked=-3)), {}
+    for strictness in order:
+        assert detector.judge(ONE_LOOK, strictness, memo).flagged == (strictness == "strict")
+
+
+def test_no_peek_clears_a_picture_that_could_hold_a_distant_figure():
+    detector = Cascade(ColourDetector.default(), Scripted(9, peeked=-20))
+    assert detector.judge(harmless_picture(0, (320, 240)), "standard", {}).flagged
+
+
 def test_without_stage_2_the_real_nudenet_runs():
     verdict = Cascade(ColourDetector.default(), None).judge(harmless_picture(), "standard", {})
     assert [measure.name for measure in verdict.measures] == ["colour", "NudeNet", "picture"]
@@ -182,13 +197,31 @@ def vivid():
 
 @pytest.mark.parametrize(
     "image",
-    [flagged_image(0, (32, 32)), Image.new("RGB", (120, 60), "tan"), vivid()],
-    ids=["icon", "flat logo", "vivid and skinless"],
+    [
+        flagged_image(0, (32, 32)),
+        pasted(Image.new("RGB", (120, 60), "tan"), Image.new("RGB", (40, 40)), (9, 9)),
+        Image.new("RGBA", (1200, 700)),
+        vivid(),
+    ],
+    ids=["icon", "flat logo", "blank placeholder", "vivid and skinless"],
 )
 def test_some_pictures_need_no_network(image):
     network = Scripted(9)
     assert not Cascade(ColourDetector.default(), network).judge(encoded(image, "PNG"), "strict", {}).flagged
     assert network.runs == 0
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        pasted(Image.new("RGB", (400, 400), "white"), flagged_image(0, (48, 48)), (300, 17)),
+        flagged_image(0, (40, 40)).resize((400, 400), Image.Resampling.NEAREST),
+        flagged_image().quantize(2),
+    ],
+    ids=["small photo on a blank", "pixel art", "two colours"],
+)
+def test_a_little_detail_is_enough_to_be_looked_at(image):
+    assert Cascade(ColourDetector.default(), Scripted(9)).judge(encoded(image, "PNG"), "strict", {}).flagged
 
 
 LIGHTS = {
