@@ -33,6 +33,9 @@ _VIDEO = re.compile(
     re.DOTALL,
 )
 _PLAYLIST = re.compile(rb"#EXTM3U.*#EXT-X-", re.DOTALL)
+_VIDEO_TRACK = re.compile(
+    rb"avc1|hdlr.{8}vide|\0\0\x01[\xe0-\xef]|[:,]RESOLUTION=|V_(?:VP|AV1|MPEG)|theora|^RIFF|^FLV", re.DOTALL
+)
 _LEAD = rb"(?:\xef\xbb\xbf)?\s*"
 _HTML = re.compile(_LEAD + rb"<(?:!doctype\s+html|!--|[a-z][a-z0-9]*[\s>/])", re.IGNORECASE)
 _XML = re.compile(_LEAD + rb"<(?:\?xml|svg|!doctype\s+svg)", re.IGNORECASE)
@@ -103,7 +106,8 @@ def recognise(head: bytes, declared: Declared, url: str = "", *, navigation: boo
     # Compressed data is a tenth control characters. A stray few do not make text binary.
     binary = not wide and 50 * (len(head) - len(head.translate(None, _BINARY))) > len(head)
     if _PLAYLIST.match(head) or (binary and _VIDEO.match(head)):
-        return Content("other" if declared.media_type.startswith("audio/m") else "video", declared, shown_as)
+        sound = declared.media_type.startswith("audio/m") and not _VIDEO_TRACK.search(head)
+        return Content("other" if sound else "video", declared, shown_as)
     if head.startswith(b"%PDF-") and not shown_as:
         return Content("other", declared)
     if binary and not shown_as and not declared.media_type.endswith(_CODE_TYPES):

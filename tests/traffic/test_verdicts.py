@@ -264,6 +264,33 @@ def test_video_stops_where_pictures_were_just_flagged(client_in, origin):
     assert client_in("no-video").get(video).status_code == 403
 
 
+@pytest.mark.parametrize(
+    ("head", "status"),
+    [
+        (b"\0\0\0\x14ftypisom\0\0\2\0mp41\0\0\0\x2dhdlr\0\0\0\0\0\0\0\0soun", 200),
+        (b"\0\0\0\x14ftypisom\0\0\2\0mp41\0\0\0\x2dhdlr\0\0\0\0\0\0\0\0vide", 403),
+        (b"\0\0\0\x14ftypisom\0\0\2\0avc1", 403),
+        (b"\x1aE\xdf\xa3\x86\x85V_VP9", 403),
+        (b"G@\1\x10\0\0\1\xc0".ljust(188, b"\0") * 3, 200),
+        (b"G@\1\x10\0\0\1\xe0".ljust(188, b"\0") * 3, 403),
+        (b"#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\n", 200),
+        (b"#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1,RESOLUTION=640x360\n", 403),
+    ],
+    ids=[
+        "MP4 sound",
+        "MP4 track",
+        "MP4 brand",
+        "WebM",
+        "TS sound",
+        "TS video",
+        "radio playlist",
+        "video playlist",
+    ],
+)
+def test_video_is_not_taken_for_sound_by_its_declared_type(client_in, origin, head, status):
+    assert client_in("no-video").get(origin.add(head + bytes(2000), "audio/mpeg")).status_code == status
+
+
 def test_one_flagged_thumbnail_does_not_condemn_a_search_engine(client, origin):
     results = {"referer": "https://search.example/"}
     for body in [FLAGGED] + [HARMLESS] * 12:
