@@ -12,7 +12,7 @@ from mitmproxy.net import tls as net_tls
 from mitmproxy.options import Options
 
 from proxy_addon.traffic.authority import load_authority
-from proxy_addon.traffic.engine import protocols
+from proxy_addon.traffic.engine import protocols, shortcuts
 from proxy_addon.traffic.engine.link import Addon, Link
 
 
@@ -29,6 +29,7 @@ class Runtime:
 
     def __init__(self) -> None:
         protocols.install()
+        shortcuts.install()
         net_tls.log_master_secret = None  # SSLKEYLOGFILE would leak every client's keys
         # With upstream_cert, our certificate would name all that the site's does, and browsers
         # would send other hosts' requests down this tunnel.
