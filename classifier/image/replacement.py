@@ -44,10 +44,7 @@ def blurred(data: bytes) -> Replacement:
 
 def placeholder(data: bytes) -> Replacement:
     """A plain panel with a "no entry" sign. It shows nothing of the picture, and never raises."""
-    try:
-        size = displayed_size(data)
-    except FigleafError:
-        size = UNKNOWN_SIZE
+    size = size_or_default(data)
     panel = Image.new("P", _within(size, 1024))
     panel.putpalette(PAPER + INK)
     x, y, radius = panel.width // 2, panel.height // 2, min(panel.size) // 6
@@ -59,12 +56,15 @@ def placeholder(data: bytes) -> Replacement:
     return Replacement(_stretched_png(panel, size), "image/png", _saved(preview, "PNG"))
 
 
-def is_tiny(data: bytes) -> bool:
-    """Too few pixels to show anything: a spacer, a rule, a tracking pixel."""
+def size_or_default(data: bytes) -> tuple[int, int]:
     try:
-        size = displayed_size(data)
+        return displayed_size(data)
     except FigleafError:
-        return False
+        return UNKNOWN_SIZE
+
+
+def is_tiny(size: tuple[int, int]) -> bool:
+    """Too few pixels to show anything: a spacer, a rule, a tracking pixel."""
     return min(size) <= 4 or max(size) <= PREVIEW_SIDE
 
 

@@ -4,20 +4,27 @@ import asyncio
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import psutil
 
-from classifier.errors import FigleafError, Unreadable
+from classifier.errors import Unreadable
 from classifier.image.cascade import Detector, Memo
-from classifier.image.decoding import displayed_size
-from classifier.image.replacement import Replacement, blurred, is_tiny, placeholder
+from classifier.image.replacement import (
+    UNKNOWN_SIZE,
+    Replacement,
+    blurred,
+    is_tiny,
+    placeholder,
+    size_or_default,
+)
 from classifier.verdict import Verdict
 from proxy_addon.inspection.decision import CLEAN, Decision, Finding
 from proxy_addon.inspection.limits import LIGHT_BYTES, Overloaded
 from proxy_addon.inspection.marks import Marks
+from proxy_addon.inspection.pool import FairPool
 from proxy_addon.inspection.resources import Resources
 from proxy_addon.inspection.viewer import Viewer
 from proxy_addon.policy.policy import Policy
@@ -47,7 +54,9 @@ class PictureInspector:
             if not verdict.flagged and not page_flagged:
                 return Decision(verdict)
             blur = viewer.profile.images.action == "blur" or not verdict.flagged
-            shown = await self._run(data, viewer, lambda: blurred(data) if blur else placeholder(data))
+            shown = await self._pool(data, size_or_default(data)).run(
+                viewer.client, lambda: blurred(data) if blur else placeholder(data)
+            )
         except Exception as error:
             return await self.withhold(error, data, viewer, digest)
         if verdict.flagged:
@@ -74,7 +83,7 @@ class PictureInspector:
         memo: Memo = self._resources.scores.get(key) or {}
         if memo and (verdict := self._detector.recall(strictness, memo, wary=wary)):
             return verdict
-        if is_tiny(data):
+        if is_tiny(size := size_or_default(data)):
             return CLEAN
 
         def analyse() -> Verdict:
@@ -84,7 +93,7 @@ class PictureInspector:
         finished = self._under_way[key] = asyncio.Event()
         try:
             self._resources.counters["pictures_analysed"] += 1
-            verdict = await self._run(data, viewer, analyse)
+            verdict = await self._pool(data, size).run(viewer.client, analyse)
             self._resources.scores.put(key, memo, time.time() + SCORE_SECONDS)
             return verdict
         finally:
@@ -105,17 +114,10 @@ class PictureInspector:
         finally:
             table.put(key, None, 0)
 
-    async def _run[T](self, data: bytes, viewer: Viewer, job: Callable[[], T]) -> T:
-        pool = self._resources.heavy if _is_heavy(data) else self._resources.light
-        return await pool.run(viewer.client, job)
-
-
-def _is_heavy(data: bytes) -> bool:
-    try:
-        width, height = displayed_size(data)
-    except FigleafError:
-        return False  # it will be refused at once
-    return len(data) > LIGHT_BYTES or width * height > _LIGHT_PIXELS
+    def _pool(self, data: bytes, size: tuple[int, int]) -> FairPool:
+        # A file whose header cannot be read is refused at once, however long it is.
+        heavy = size is not UNKNOWN_SIZE and (len(data) > LIGHT_BYTES or size[0] * size[1] > _LIGHT_PIXELS)
+        return self._resources.heavy if heavy else self._resources.light
 
 
 def _replaced(verdict: Verdict, finding: Finding, shown: Replacement) -> Decision:

@@ -12,6 +12,8 @@ from collections.abc import MutableSequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+import psutil
+
 from classifier.errors import FigleafError
 from classifier.image.memory import release_memory
 from proxy_addon.cli.supervisor.children import follow
@@ -24,6 +26,7 @@ from proxy_addon.traffic.server import ProxyServer, Rules
 
 MAX_THREADS = 4
 _MAX_UNSENT = 10_000
+_SPARE_BYTES = 24 * 2**20  # kept for reuse: memory that is handed back must be faulted in again
 
 
 def main(
@@ -62,15 +65,16 @@ class _Worker:
 
         follow(self._pipe, obey, on_orphaned=lambda: os._exit(0))
         signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(self._leave, 0))
+        process, lean = psutil.Process(), 0
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(server.serve(listener, loads, index))
             while not (self._resources.light.stuck or self._resources.heavy.stuck):
                 self._tell(Heartbeat(dict(server.counters), server.refusals.by_host()))
-                analysed = server.counters["pictures_analysed"]
                 await asyncio.sleep(1)
                 server.review_connections()
-                if server.counters["pictures_analysed"] != analysed:
+                if process.memory_info().rss > lean + _SPARE_BYTES:
                     release_memory()
+                    lean = process.memory_info().rss
             self._leave(1)
 
     def _load(self, orders: Orders) -> Rules | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from classifier.image.replacement import blurred, is_tiny, placeholder
+from classifier.image.replacement import blurred, is_tiny, placeholder, size_or_default
 from tests.support.pictures import (
     encoded,
     flagged_image,
@@ -76,4 +76,4 @@ TINY = {
 
 @pytest.mark.parametrize(("data", "expected"), TINY.values(), ids=TINY)
 def test_is_tiny(data, expected):
-    assert is_tiny(data) is expected
+    assert is_tiny(size_or_default(data)) is expected
