@@ -72,6 +72,7 @@ class _Worker:
                 self._tell(Heartbeat(dict(server.counters), server.refusals.by_host()))
                 await asyncio.sleep(1)
                 server.review_connections()
+                lean -= _SPARE_BYTES // 60  # so that what a burst left behind goes within a minute
                 if process.memory_info().rss > lean + _SPARE_BYTES:
                     release_memory()
                     lean = process.memory_info().rss
