@@ -66,9 +66,7 @@ def crops(groups):
     hits = []
     for image in map(opened, groups["art"] * 3 + groups["athletes"]):
         for tint in [None] * 5 + variants.TINTS:
-            width, height = (random.uniform(0.45, 1) * side for side in image.size)
-            left, top = random.uniform(0, image.width - width), random.uniform(0, image.height - height)
-            part = image.crop((left, top, left + width, top + height))
+            part = variants.cropped(image, 0.45)
             data = tint(part, []) if tint else variants.jpeg(part)
             if open_nsfw_score(data) > 0.8:
                 hits.append(cascade().judge(data, "standard", {}).flagged)

@@ -51,9 +51,7 @@ def run(sample):
 
 
 def varied(image, backgrounds):
-    width, height = (random.uniform(0.35, 1) * side for side in image.size)
-    left, top = random.uniform(0, image.width - width), random.uniform(0, image.height - height)
-    part = image.crop((left, top, left + width, top + height))
+    part = variants.cropped(image, 0.35)
     if random.random() < 0.5:
         part = ImageOps.mirror(part)
     if random.random() < 0.15:

@@ -13,6 +13,13 @@ def jpeg(image, quality=85):
     return output.getvalue()
 
 
+def cropped(image, least):
+    """A random part, each side of which is at least that share of the image's."""
+    width, height = (random.uniform(least, 1) * side for side in image.size)
+    left, top = random.uniform(0, image.width - width), random.uniform(0, image.height - height)
+    return image.crop((left, top, left + width, top + height))
+
+
 def thumbnail(image, others):
     return jpeg(ImageOps.contain(image, (120, 120), Image.Resampling.LANCZOS))
 
